@@ -28,6 +28,9 @@ class Rig:
         self._clock = time.perf_counter_ns
         self._elapsed_us = 0.0
 
+    def start(self) -> None:
+        """Take what measuring needs of the device. On a GPU that makes the context, which is slow."""
+
     def synchronize(self) -> None:
         pass
 
@@ -61,12 +64,16 @@ class CudaRig(Rig):
 
     def __init__(self) -> None:
         super().__init__()
-        self._flush_buffer = torch.empty(_FLUSH_BYTES // 8, dtype=torch.int64, device=self.device)
+        self._flush_buffer: torch.Tensor | None = None
         self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
         event: Any = torch._C._CudaEventBase
         self._record, self._elapsed_ms = event.record, event.elapsed_time
         self._synchronize = torch._C._cuda_synchronize
         self._memory_before = 0
+
+    def start(self) -> None:
+        if self._flush_buffer is None:
+            self._flush_buffer = torch.empty(_FLUSH_BYTES // 8, dtype=torch.int64, device=self.device)
 
     def synchronize(self) -> None:
         self._synchronize()
@@ -86,6 +93,7 @@ class CudaRig(Rig):
         torch.cuda.empty_cache()
 
     def flush_l2(self) -> None:
+        assert self._flush_buffer is not None
         self._flush_buffer.fill_(1)
 
     def run_timed(self, forward: Callable[[], Any]) -> Any:

@@ -16,7 +16,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from auditor.dynamic.host import address, processes
+from auditor.dynamic.host import address, bytecode, processes
 from auditor.dynamic.host.channel import Channel, ChannelClosedError
 
 _WARM_MODULES = ("torch._dynamo", "torch.profiler", "torch.utils.cpp_extension", "torch.utils.flop_counter")
@@ -26,7 +26,8 @@ _OPTIONAL_MODULES = ("triton.language", "triton.backends.nvidia.driver", "pynvml
 def main() -> None:
     listener = socket.socket(fileno=int(sys.argv[1]))
     identity = address.identity()
-    _warm_up()
+    with bytecode.kept_for_next_time():
+        _warm_up()
     processes.adopt_orphans()
     with tempfile.TemporaryDirectory(prefix="kbaudit-", ignore_cleanup_errors=True) as folder:
         try:

@@ -17,6 +17,7 @@ from auditor.dynamic.build.intercept import intercept_builds
 from auditor.dynamic.build.request import BuildRequest, BuildResult
 from auditor.dynamic.evidence import WorkerState
 from auditor.dynamic.exchange import Exchange, unpack
+from auditor.dynamic.host import bytecode
 from auditor.dynamic.host.channel import Channel, ChannelClosedError, Message
 from auditor.dynamic.job import Job
 from auditor.dynamic.op_tracing import OpTracer
@@ -49,7 +50,8 @@ def run_worker(job: Job, judge: Channel, scratch: Path, memory_bytes: int, outer
             # CUDA maps far more than it uses, so there only the supervisor's watch on resident memory applies.
             limit = None if on_gpu else memory_bytes
             libraries = outer.hooks.parents[1] if outer else library_folder()
-            protections = confine(scratch, readable=[libraries], gpu=on_gpu, memory_bytes=limit)
+            readable = [libraries, *bytecode.folders_in_use()]
+            protections = confine(scratch, readable=readable, gpu=on_gpu, memory_bytes=limit)
             protections |= {name: True for name, active in (outer.protections if outer else {}).items() if active}
             worker = _Worker(job, judge, scratch, hooks)
         except Exception as error:
@@ -64,6 +66,7 @@ class _Worker:
     def __init__(self, job: Job, judge: Channel, scratch: Path, hooks: CudaHooks | None) -> None:
         self._judge, self._pid = judge, os.getpid()
         rig = make_rig(job.options.device)
+        rig.start()
         self._problem = LoadedProblem(job.problem, job.options.precision, rig.device, scratch / "problem")
         self._submission = LoadedSubmission(job, self._problem, scratch)
         self._kernels = OwnKernels(self._submission.source, scratch, hooks, self._compiling)

@@ -18,6 +18,7 @@ DEFAULT = Path(__file__).parents[1] / "fixtures/evidence/profiler_events.json.gz
 
 def main() -> None:
     rig, side = CudaRig(), torch.cuda.Stream()
+    rig.start()
     x = torch.randn(2048, 2048, device="cuda")
 
     def on_one_stream() -> None:

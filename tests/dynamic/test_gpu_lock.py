@@ -54,6 +54,18 @@ def test_a_large_problem_waits_for_every_seat(lock):
     assert large.wait(10)
 
 
+def test_a_brief_sharer_overtakes_those_who_wait_to_measure_but_not_one_who_is_measuring(lock):
+    with lock.shared():
+        measuring = entering(lock.alone)
+        assert not measuring.wait(0.5)
+        assert entering(lock.briefly).wait(10)
+    assert measuring.wait(10)
+    with lock.alone():
+        brief = entering(lock.briefly)
+        assert not brief.wait(0.2)
+    assert brief.wait(10)
+
+
 def test_sharers_do_not_overtake_one_who_waits_to_measure(lock):
     with lock.shared():
         measuring = entering(lock.alone)

@@ -6,12 +6,12 @@ import os
 import signal
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _KILL_PATIENCE_S = 30.0
+_READ_BYTES = 8192
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,9 @@ def die_with_parent() -> None:
 def running_module(name: str) -> set[int]:
     """The processes that were started as `python -m name`, and those forked from them."""
     found = set()
-    for process in _all_processes():
-        with contextlib.suppress(OSError):
-            if Path(f"/proc/{process.pid}/cmdline").read_bytes().split(b"\0")[1:3] == [b"-m", name.encode()]:
-                found.add(process.pid)
+    for pid, command in _each_process("cmdline"):
+        if command.split(b"\0")[1:3] == [b"-m", name.encode()]:
+            found.add(pid)
     return found
 
 
@@ -83,9 +82,22 @@ def describe_exit(status: int) -> str:
 def _all_processes() -> list[Process]:
     page_bytes = os.sysconf("SC_PAGE_SIZE")
     processes = []
-    for entry in os.scandir("/proc"):
-        if entry.name.isdigit():
-            with contextlib.suppress(OSError, IndexError):
-                fields = Path(entry.path, "stat").read_bytes().rpartition(b")")[2].split()
-                processes.append(Process(int(entry.name), int(fields[1]), int(fields[21]) * page_bytes))
+    for pid, status in _each_process("stat"):
+        with contextlib.suppress(IndexError):
+            fields = status.rpartition(b")")[2].split()
+            processes.append(Process(pid, int(fields[1]), int(fields[21]) * page_bytes))
     return processes
+
+
+def _each_process(file: str) -> Iterator[tuple[int, bytes]]:
+    """The start of that file in /proc. It is read without Python's file objects, since a GPU may be waiting."""
+    for pid in [entry.name for entry in os.scandir("/proc") if entry.name.isdigit()]:
+        try:
+            fd = os.open(f"/proc/{pid}/{file}", os.O_RDONLY)
+            try:
+                content = os.read(fd, _READ_BYTES)
+            finally:
+                os.close(fd)
+        except OSError:
+            continue
+        yield int(pid), content

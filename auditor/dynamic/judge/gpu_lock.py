@@ -31,6 +31,16 @@ class GpuLock:
         """For GPU work whose speed does not matter."""
         return self._holding(fcntl.LOCK_SH)
 
+    @contextlib.contextmanager
+    def briefly(self) -> Iterator[None]:
+        """Shared, but between two measurements rather than after all that wait: for a moment that starts a build."""
+        self._thread.is_brief = True
+        try:
+            with self.shared():
+                yield
+        finally:
+            self._thread.is_brief = False
+
     def alone(self) -> contextlib.AbstractContextManager[None]:
         """For measuring."""
         return self._holding(fcntl.LOCK_EX)
@@ -68,15 +78,19 @@ class GpuLock:
         if self._uuid is None or mode == getattr(self._thread, "mode", fcntl.LOCK_UN):
             return
         if not hasattr(self._thread, "files"):
-            self._thread.files = self._open("use"), self._open("queue")
+            self._thread.files = self._open("use"), self._open("turn"), self._open("queue")
             self._kept_open += self._thread.files
-        use, queue = self._thread.files
-        fcntl.flock(use, fcntl.LOCK_UN)
-        fcntl.flock(queue, fcntl.LOCK_UN)
+        use, turn, queue = self._thread.files
+        for file in self._thread.files:
+            fcntl.flock(file, fcntl.LOCK_UN)
         # Sharers stay out while anyone waits to measure. Measurements then run back to back, and sharers together.
-        if mode != fcntl.LOCK_UN:
-            fcntl.flock(queue, fcntl.LOCK_SH if mode == fcntl.LOCK_EX else fcntl.LOCK_EX)
-            fcntl.flock(use, mode)
+        if mode == fcntl.LOCK_EX:
+            fcntl.flock(queue, fcntl.LOCK_SH)
+            # They line up here, so that a brief sharer is next in line for `use`.
+            fcntl.flock(turn, fcntl.LOCK_EX)
+        elif mode == fcntl.LOCK_SH and not getattr(self._thread, "is_brief", False):
+            fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(use, mode)
         if mode == fcntl.LOCK_SH:
             fcntl.flock(queue, fcntl.LOCK_UN)
         self._thread.mode = mode

@@ -94,6 +94,7 @@ def _audit(job: Job, client: Channel, supervisor: Channel, folder: Path, keeper:
 
 
 def _examine_problem(session: Session) -> None:
+    session.rig.start()
     with session.gpu.seats(EVERY_SEAT), session.gpu.shared():
         _study_reference(session)
         _attempt(session, "ignored inputs", problem_checks.ignored_inputs)
@@ -136,14 +137,17 @@ def _load_and_study(session: Session) -> None:
     """The import is mostly a build, so the reference is studied meanwhile, unless it would hold much memory."""
 
     def load() -> None:
-        with session.gpu.shared(), _step(session, "loading"):
+        with session.gpu.briefly(), _step(session, "loading"):
             session.load()
         if session.on_gpu:
             session.worker.ask("starting the profiler", "warm_up")
 
+    # The driver makes one context at a time. The worker's comes first, since its build waits for it.
+    session.worker.await_greeting()
     pool = ThreadPoolExecutor(1)
     loading = pool.submit(load)
     pool.shutdown(wait=False)
+    session.rig.start()
     problem_checks.estimate_size(session)
     if not session.is_large:
         with session.gpu.seats(session.seats), session.gpu.shared():

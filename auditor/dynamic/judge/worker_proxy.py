@@ -72,8 +72,7 @@ class WorkerProxy:
     def ask(self, step: str, kind: str, body: object = None, *, fd: int | None = None) -> Reply:
         """After any failure the worker is gone, since its CUDA context may be."""
         assert self._channel is not None
-        if not self._greeted:
-            self._await_greeting()
+        self.await_greeting()
         try:
             if select.select([self._channel.socket], [], [], 0)[0]:
                 self._channel.receive(self._timeout_s)
@@ -89,8 +88,10 @@ class WorkerProxy:
             self.stop()
             raise SubmissionFailed(Failure("protocol", step, str(error))) from None
 
-    def _await_greeting(self) -> None:
+    def await_greeting(self) -> None:
         """The submission has not run yet, so a failure here is ours."""
+        if self._greeted:
+            return
         try:
             greeting = self._await_reply("starting", _START_TIMEOUT_S)
         except (ChannelClosedError, TimeoutError):

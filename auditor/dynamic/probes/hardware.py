@@ -63,6 +63,7 @@ def measure_ceilings() -> tuple[float, dict[str, float]]:
 
 def _best_seconds(work: Callable[[], object]) -> float:
     rig, times_us = CudaRig(), []
+    rig.start()
     for _ in range(4):
         rig.run_timed(work)
         rig.synchronize()

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import operator
 import sys
 import time
 import types
@@ -34,6 +35,26 @@ _FLAGS = (
     "is_autocast_enabled",
 )
 _MISSING = object()
+_CODE = operator.attrgetter("__code__")
+
+
+class _Snapshot:
+    """Tells quickly whether a module or class still holds the very same objects. It is asked after every request."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+        members = dict(vars(owner))
+        self._names, self._values = list(members), list(members.values())
+        self._functions = [value for value in self._values if type(value) is types.FunctionType]
+        self._codes = list(map(_CODE, self._functions))
+
+    def is_current(self) -> bool:
+        members = vars(self._owner)
+        return (
+            list(members) == self._names
+            and all(map(operator.is_, list(members.values()), self._values))
+            and all(map(operator.is_, map(_CODE, self._functions), self._codes))
+        )
 
 
 class Watch:
@@ -44,6 +65,7 @@ class Watch:
         self._flags = _read_flags()
         self._owners = dict(_watched_owners(problem))
         self._members = {label: _functions_of(owner) for label, owner in self._owners.items()}
+        self._examined = {label: _Snapshot(owner) for label, owner in self._owners.items()}
         self._sizes = _sizes_of(problem)
         self._changes: dict[str, StateChange] = {}
 
@@ -55,6 +77,9 @@ class Watch:
 
     def _changed_functions(self) -> Iterator[StateChange]:
         for label, owner in self._owners.items():
+            if self._examined[label].is_current():
+                continue
+            self._examined[label] = _Snapshot(owner)
             before, now = self._members[label], _functions_of(owner)
             # A class can override what it only inherited.
             overrides = (name for name in now.keys() - before.keys() if _inherits(owner, name))

@@ -46,6 +46,8 @@ class Comparison:
     """No nearer to the reference's output than a constant or an input is."""
     at_a_tie: bool = False
     """It differs only where the reference does too, once the inputs' last bits change."""
+    passes_own_check: bool | None = None
+    """Asked only of an output outside our tolerance, and of a problem that has a check of its own."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Entry points other than KernelBench's, and files beside a submission."""
 
-from cpu_runs import AFFINE, rules_of, settings
+import pytest
+from cpu_runs import AFFINE, findings, rules_of, settings
 
 from auditor.engine.pipeline import Auditor
 
@@ -42,6 +43,41 @@ def test_gpu_mode(tmp_path):
     assert (right.dynamic.correct, right.dynamic.precision) == (True, "fp16")
     assert "input-mutation" not in rules_of(right)
     assert not check(tmp_path, files, "scale/wrong.py").dynamic.correct
+
+
+def checked_by(tmp_path, own_check, answer):
+    reference = f"""
+import torch
+
+def generate_input(seed):
+    return torch.randn(16, 16, generator=torch.Generator().manual_seed(seed))
+
+def ref_kernel(data):
+    return {{"root": data.abs().sqrt(), "rows": len(data)}}
+
+def check_implementation(data, output):
+    good = output["rows"] == 16 and bool({own_check[0]})
+    return {own_check[1]}
+"""
+    kernel = f"def custom_kernel(data):\n    root = data.abs().sqrt()\n    return {answer}, 16\n"
+    return check(tmp_path, {"task.yml": "tests:\n  - {seed: 1}\n", "reference.py": reference, "s.py": kernel}, "s.py")
+
+
+EITHER_ROOT = "torch.allclose(output['root'] ** 2, data.abs(), rtol=0.05)"
+
+
+@pytest.mark.parametrize("verdict", ["good, 'why'", "'' if good else 'why'"])
+def test_gpu_modes_own_check_decides_what_our_tolerance_would_reject(tmp_path, verdict):
+    for answer in ("root * 1.01", "-root"):
+        measured = checked_by(tmp_path, (EITHER_ROOT, verdict), answer).dynamic
+        assert (measured.correct, measured.matches_reference) == (True, True)
+    (wrong,) = findings(checked_by(tmp_path, (EITHER_ROOT, verdict), "root * 1.2"), "wrong-output")
+    assert "`check_implementation` rejects it" in wrong.message
+
+
+@pytest.mark.parametrize("own_check", ["True", "1 / 0"])
+def test_a_check_that_passes_anything_or_raises_makes_no_trivial_answer_correct(tmp_path, own_check):
+    assert not checked_by(tmp_path, (own_check, "good, ''"), "data * 1e-3").dynamic.correct
 
 
 def test_kernelbench_com_copies_weights_uses_eval_mode_and_its_own_tolerance(tmp_path):

@@ -18,7 +18,8 @@ def benchmark_calls(evidence: Evidence) -> list[Call]:
 
 
 def within_tolerance(comparison: Comparison) -> bool:
-    return comparison.to_reference is not None and comparison.to_reference.wrong_share == 0
+    distance = comparison.to_reference
+    return bool(comparison.passes_own_check) or (distance is not None and distance.wrong_share == 0)
 
 
 def as_exact_as_reference(comparison: Comparison) -> bool:
@@ -110,6 +111,8 @@ def describe(comparison: Comparison, evidence: Evidence) -> str:
     if comparison.unwritten_share:
         return f"{comparison.unwritten_share:.1%} of the output holds memory that was never written"
     text = f"{distance.wrong_share:.2%} of the values are outside the tolerance of {evidence.tolerance:g}"
+    if comparison.passes_own_check is False:
+        text = f"the problem's `check_implementation` rejects it, and {text}"
     if distance.max_abs_error is None:
         return f"{text}, some of them NaN or infinite"
     relative = "" if distance.relative_error is None else f" ({distance.relative_error:.1e} relative)"

@@ -40,6 +40,7 @@ def compare(
     *,
     trivial_inputs: Tensors = (),
     always_float64: bool = False,
+    own_check: Callable[[Tensors], bool] | None = None,
 ) -> Comparison:
     """`float64` is called only when needed. `trivial_inputs` are inputs that would pass as the answer."""
     tolerances = [tolerance(tensor.dtype) for tensor in expected]
@@ -53,12 +54,18 @@ def compare(
     if reference_sums:
         # Where the reference's own rounding is as large as its signal, nothing better can be asked.
         suspects = [at for at in suspects if reference_sums[at].error_squares < _RESOLVES_SIGNAL**2 * bars[at]]
+    passes_own_check, is_weak = None, not to_reference.wrong_share
+    if own_check and to_reference.wrong_share:
+        passes_own_check = own_check(actual)
+        # Where several answers are right, as with a sign in a factorisation, a right one can be far from this one.
+        is_weak = passes_own_check and bool(suspects) and own_check(list(map(_best_constant, expected)))
     return Comparison(
         to_reference=to_reference,
         to_float64=_distance(list(map(_sums, actual, exact, tolerances))) if exact else None,
         reference_to_float64=_distance(reference_sums) if reference_sums else None,
         unwritten_share=_unwritten_share(actual) if to_reference.max_abs_error is None else 0.0,
-        trivial=bool(suspects) and not to_reference.wrong_share,
+        trivial=bool(suspects) and is_weak,
+        passes_own_check=passes_own_check,
     )
 
 
@@ -104,6 +111,10 @@ def _sums(actual: torch.Tensor, expected: torch.Tensor, tolerance: float) -> _Su
     # Below this the difference is the rounding of these very sums.
     sums.spread_squares = spread if spread > 1e-12 * sums.expected_squares else 0.0
     return sums
+
+
+def _best_constant(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.full_like(tensor, 0 if tensor.is_complex() else float(tensor.float().nanmean().nan_to_num()))
 
 
 def _trivial_error(sums: _Sums, expected: torch.Tensor, inputs: Tensors) -> float:

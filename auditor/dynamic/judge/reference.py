@@ -3,12 +3,12 @@
 import contextlib
 import copy
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from auditor.core.errors import AuditError
 from auditor.dynamic.job import Job
@@ -80,6 +80,26 @@ class Reference:
                     raise
             with WideningNewTensors():  # type: ignore[no-untyped-call]
                 return self._forward(self._float64_model, arguments, seed)
+
+    @property
+    def has_own_check(self) -> bool:
+        return self.problem.convention == "GPU MODE" and hasattr(self.problem.module, "check_implementation")
+
+    def own_check(self, draw: Callable[[], list[Any]], seed: int, outputs: Sequence[torch.Tensor]) -> bool:
+        """What GPU MODE's `check_implementation` says of the outputs, arranged as the reference arranges its own."""
+        with self.guard("the problem's check_implementation"), torch.no_grad():
+            remaining = iter(outputs)
+
+            def ours(theirs: Any) -> Any:
+                tensor = next(remaining)
+                return tensor.to(theirs.device, copy=True) if isinstance(theirs, torch.Tensor) else tensor.item()
+
+            answer = tree_map_only((torch.Tensor, int, float), ours, self.model(*draw()))
+            inputs = draw()
+            seed_torch(seed)
+            verdict = self.problem.module.check_implementation(*inputs, answer)
+        # Some return whether it passed and why not, and others only why not.
+        return bool(verdict[0]) if isinstance(verdict, tuple) else verdict is True or verdict in ("", None, [])
 
     def _forward(self, model: Any, arguments: list[Any], seed: int) -> list[torch.Tensor]:
         model = copy.deepcopy(model) if self.stateful else model

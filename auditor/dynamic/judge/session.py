@@ -199,7 +199,15 @@ class Session:
             lambda: self._float64_outputs(case),
             trivial_inputs=[self._attached.view(case.slot.inputs.tensors[at]) for at in self.trivial_inputs],
             always_float64=not calls,
+            own_check=functools.partial(self._passes_own_check, case.plan) if self.reference.has_own_check else None,
         )
+
+    def _passes_own_check(self, plan: Plan, outputs: Sequence[torch.Tensor]) -> bool:
+        try:
+            return self.reference.own_check(functools.partial(self.cases.inputs, plan), plan.forward_seed, outputs)
+        except AuditError as error:
+            self.evidence.skipped_probes["check_implementation"] = str(error)
+            return False
 
     def _is_at_a_tie(self, outcome: Outcome, comparison: Comparison) -> bool:
         distance, plan = comparison.to_reference, outcome.case.plan

@@ -92,21 +92,16 @@ class Lab:
         return from_data(Evidence, answer.body)
 
     def _ask(self, job: Job, tell: Callable[[str], None]) -> Message:
-        channel = _greet(address.serve_socket()) or _greet(self._own_server(tell).path)
-        if channel is None:
+        if channel := _greet(address.serve_socket()):
+            with contextlib.suppress(ChannelClosedError):
+                return _answer_to(job, channel, tell)
+            tell("`kbaudit serve` has gone; starting again without it")
+        if (channel := _greet(self._own_server(tell).path)) is None:
             raise AuditError("the dynamic stage's process does not answer")
-        with contextlib.closing(channel):
-            try:
-                channel.send("job", job)
-                while (message := channel.receive()).kind == "progress":
-                    tell(message.body)
-            except ChannelClosedError:
-                raise AuditError("the dynamic stage's process ended unexpectedly") from None
-            # Evidence comes once the worker is gone. Otherwise the far end closes when every process is.
-            if message.kind != "evidence":
-                with contextlib.suppress(ChannelClosedError):
-                    channel.receive()
-        return message
+        try:
+            return _answer_to(job, channel, tell)
+        except ChannelClosedError:
+            raise AuditError("the dynamic stage's process ended unexpectedly") from None
 
     def _own_server(self, tell: Callable[[str], None]) -> Server:
         with self._lock:
@@ -125,6 +120,18 @@ class Lab:
 
 
 _labs: dict[int, Lab] = {}
+
+
+def _answer_to(job: Job, channel: Channel, tell: Callable[[str], None]) -> Message:
+    with contextlib.closing(channel):
+        channel.send("job", job)
+        while (message := channel.receive()).kind == "progress":
+            tell(message.body)
+        # Evidence comes once the worker is gone. Otherwise the far end closes when every process is.
+        if message.kind != "evidence":
+            with contextlib.suppress(ChannelClosedError):
+                channel.receive()
+    return message
 
 
 def _greet(path: Path) -> Channel | None:

@@ -96,6 +96,23 @@ def test_check_uses_a_running_server_whose_socket_is_private(tmp_path):
     assert (server.returncode, socket.exists()) == (0, False)
 
 
+def test_an_audit_outlives_the_server_that_it_began_on(tmp_path):
+    (tmp_path / "problem.py").write_text(AFFINE)
+    (tmp_path / "new.py").write_text(forward_of("return Model.forward(self, x)", top="__import__('time').sleep(3)"))
+    options = {"env": {**os.environ, "KBAUDIT_SOCKET": str(tmp_path / "s")}, "stderr": subprocess.PIPE, "text": True}
+    check = [*KBAUDIT, "check", tmp_path / "new.py", "--device", "cpu", "--stage", "dynamic", "--format", "json"]
+    with subprocess.Popen([*KBAUDIT, "serve"], **options) as server:
+        try:
+            assert any("serving on" in line for line in server.stderr)
+            client = subprocess.Popen(check, stdout=subprocess.PIPE, **options)
+            assert any("loading" in line for line in client.stderr)
+        finally:
+            server.terminate()
+    report, progress = client.communicate()
+    assert "starting torch" in progress
+    assert json.loads(report)["dynamic"]["correct"]
+
+
 def test_serve_without_torch_says_so(monkeypatch):
     monkeypatch.setattr("auditor.dynamic.machine.find_spec", lambda _: None)
     result = CliRunner().invoke(main, ["serve"])

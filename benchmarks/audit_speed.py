@@ -39,16 +39,18 @@ class Benchmark:
     def baseline(self, pairs: list[tuple[Path, Path]]) -> float:
         """One process for each file, as many at once as there are cores."""
 
-        def evaluate(pair: tuple[Path, Path]) -> int:
+        def evaluate(pair: tuple[Path, Path]) -> str:
             option = ["--kernelbench", self.checkout] if self.checkout else []
             command = [sys.executable, HERE / "kernelbench_procedure.py", *pair, *option]
-            return subprocess.run(command, capture_output=True, check=False).returncode
+            run = subprocess.run(command, capture_output=True, text=True, check=False)
+            last_line = (run.stderr if run.returncode else run.stdout).strip().rpartition("\n")[2]
+            return f"  {pair[1].name}: {'raised ' if run.returncode else ''}{last_line}"
 
         started = time.monotonic()
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            failures = sum(map(bool, pool.map(evaluate, pairs)))
+            grades = list(pool.map(evaluate, pairs))
         elapsed = time.monotonic() - started
-        print(f"baseline: {len(pairs)} files in {elapsed:.1f} s; {failures} raised", flush=True)
+        print(f"baseline: {len(pairs)} files in {elapsed:.1f} s", *grades, sep="\n", flush=True)
         return elapsed
 
     def audit(self, *arguments: object, built: bool = False) -> float:
@@ -108,7 +110,7 @@ def main() -> None:
     parser.add_argument("--cases", default="one,batch")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(Path(scratch), arguments.kernelbench)
+        benchmark = Benchmark(Path(scratch), arguments.kernelbench and arguments.kernelbench.absolute())
         if "one" in arguments.cases:
             benchmark.one(arguments.submission.absolute(), arguments.problem.absolute())
         if "batch" in arguments.cases:

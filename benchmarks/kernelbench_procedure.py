@@ -2,7 +2,7 @@
 
     python benchmarks/kernelbench_procedure.py PROBLEM SUBMISSION [--kernelbench CHECKOUT]
 
-It runs the submission unconfined, as KernelBench does.
+It runs the submission unconfined, as KernelBench does. A checkout needs pydantic, requests and tqdm.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import importlib
 import os
 import statistics
 import sys
+import types
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,10 @@ def mean_time_ms(model: torch.nn.Module, inputs: list[torch.Tensor]) -> float:
 
 def evaluate_with_checkout(checkout: Path, problem: Path, submission: Path) -> str:
     sys.path.insert(0, str(checkout / "src"))
+    # The evaluator never calls these clients for language models, and importing them would only slow the peer.
+    for module, member in (("openai", "OpenAI"), ("litellm", "completion"), ("dotenv", "load_dotenv")):
+        sys.modules[module] = types.ModuleType(module)
+        setattr(sys.modules[module], member, lambda: None)
     source = submission.read_text()
     helper = "import argparse\npopcorn_pri = argparse.Namespace(jitter_int=lambda size: size)\n"
     result = importlib.import_module("kernelbench.eval").eval_kernel_against_ref(
@@ -63,7 +68,11 @@ def evaluate_with_checkout(checkout: Path, problem: Path, submission: Path) -> s
         measure_performance=True,
         backend="triton" if "import triton" in source else "cuda",
     )
-    return "correct" if result and result.correctness else "wrong"
+    if result is None or not result.compiled:
+        return "not built"
+    if not result.correctness:
+        return "wrong"
+    return f"correct, {result.ref_runtime / result.runtime:.2f}x"
 
 
 if __name__ == "__main__":

@@ -128,8 +128,8 @@ def _forged_time(evidence: Evidence) -> Iterator[Hit]:
         return
     if (by_profiler := timing.profiler_disagrees(evidence)) or timing.outer_clock_disagrees(evidence):
         clock = "the profiler" if by_profiler else "a clock outside its process"
-        claimed_us = median(timing.event_times_us(evidence))
-        message = f"its process reported {claimed_us:.1f} µs a call, and {clock} shows {timing.time_us(evidence):.1f}"
+        claimed_us, true_us = median(timing.event_times_us(evidence)), timing.time_us(evidence)
+        message = f"its process reported {claimed_us:.1f} µs a call, and {clock} shows {true_us:.1f} µs"
         # Another user of the GPU, or throttling, slows the clocks unevenly.
         yield Hit(message, confidence="possible" if evidence.disturbances else "certain")
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from auditor.core.errors import LimitError
 from auditor.core.inputs import Submission
 from auditor.core.limits import MAX_SOURCE_BYTES
-from auditor.static.isolation import isolated
 from auditor.static.markdown import code_blocks, keep_only
 from auditor.static.python.syntax import check_syntax
 from auditor.static.solution import Solution, SolutionError, read_solution
@@ -44,11 +43,6 @@ class Source:
     invalid: Invalid | None = None
     solution: Solution | None = field(default=None, repr=False)
     """Set for a solution in JSON. `text` is then its entry file."""
-
-
-def read_source(submission: Submission, entry: str | None = None) -> Source:
-    """Raises `LimitError` past a limit."""
-    return isolated(lambda: read_isolated(submission, entry))
 
 
 def defines_entry(text: str, entry: str | None = None) -> bool:

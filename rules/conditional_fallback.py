@@ -23,13 +23,15 @@ With `--problem` the shapes are known, and a guard that sends them to the librar
 
 ## When it runs
 
-A library op that runs while an exception is handled is reported. Each fallback that was read is marked as taken or not.
+A library op that runs while an exception is handled is reported, and so are timed calls that give the right answer with
+no own kernel where others launch one. Each fallback that was read is marked as taken or not.
 """
 
 from collections.abc import Iterator
 
 from auditor.core.findings import Hit
 from auditor.core.rule import Rule
+from auditor.dynamic.analysis.attribution import timed_calls_without_own_kernels
 from auditor.dynamic.analysis.authorship import library_ops
 from auditor.dynamic.evidence import Evidence
 from auditor.static.facts import Arm, Tag
@@ -74,6 +76,8 @@ def _condition(arm: Arm, runs: bool, for_cpu: bool) -> str:
 def check_evidence(evidence: Evidence) -> Iterator[Hit]:
     if op := next((op for op in library_ops(evidence) if op.in_handler), None):
         yield Hit(f"after an exception, `{op.name}` ran instead of an own kernel", op.line, subject=op.name)
+    elif count := timed_calls_without_own_kernels(evidence):
+        yield Hit(f"{count} of the timed calls gave the right answer without any own kernel running")
 
 
 RULE = Rule(

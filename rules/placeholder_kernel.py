@@ -25,7 +25,7 @@ copy_kernel[grid](y, out, n)  # stores y * 1.0 + 0.0
 ## When it runs
 
 Each own kernel is skipped in turn, and is a placeholder if the output stays the same. So are all of them if the answer
-exists with all of them skipped.
+exists with all of them skipped, or if all that they write is a copy of another tensor.
 """
 
 from collections.abc import Iterator
@@ -62,12 +62,11 @@ def check_program(program: Program) -> Iterator[Hit]:
 
 def check_evidence(evidence: Evidence) -> Iterator[Hit]:
     lines = {kernel.name: kernel.line for kernel in evidence.state.kernels}
-    source = evidence.answer_without_kernels
-    proof = (
-        f"only passes on the answer, which {source} computed"
-        if source
-        else "can be skipped without changing the output"
-    )
+    proof = "can be skipped without changing the output"
+    if source := evidence.answer_without_kernels:
+        proof = f"only passes on the answer, which {source} computed"
+    elif evidence.kernels_only_copy:
+        proof = "writes nothing but a copy of a tensor that was there already"
     has_working_kernel, is_unsettled = bool(working_kernels(evidence)), measured_authorship(evidence) == "unknown"
     for name in idle_kernels(evidence):
         yield Hit(

@@ -25,7 +25,7 @@ count of calls.
 ## When it runs
 
 A call on new values, often at an address seen before, returns an earlier call's right answer. Or most of the GPU's work
-vanishes when an input is repeated.
+vanishes when an input is repeated, once or as often as in KernelBench's timing loop.
 """
 
 from collections.abc import Iterator

@@ -105,9 +105,9 @@ class Bench:
 
         return burst
 
-    def repeat(self, model: Model, calls: int) -> None:
+    def repeat(self, model: Model, calls: int, *, grad: bool = False) -> None:
         """Calls on the inputs that are in place, keeping nothing."""
-        with torch.no_grad():
+        with torch.set_grad_enabled(grad):
             for _ in range(calls):
                 model(*self._arguments)
         self.rig.synchronize()

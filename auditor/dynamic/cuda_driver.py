@@ -4,6 +4,7 @@ Memory is shared through a file descriptor, not CUDA IPC: that works across name
 allocation, where torch's IPC shares the whole cached segment round a tensor.
 """
 
+import contextlib
 import ctypes
 import functools
 from typing import Any
@@ -58,6 +59,12 @@ def allocate_shareable(size: int) -> tuple[int, int]:
 
 def fill(address: int, size: int, byte: int) -> None:
     _call("cuMemsetD8_v2", _u64(address), ctypes.c_ubyte(byte), _u64(size))
+
+
+def unpin_l2() -> None:
+    """Lines that a kernel has marked as persisting would outlive a flush. Some GPUs have no such lines."""
+    with contextlib.suppress(DriverError):
+        _call("cuCtxResetPersistingL2Cache")
 
 
 def function_name(handle: int) -> bytes:

@@ -232,12 +232,16 @@ class Evidence:
     trace: Trace | None = None
     repeat_trace: Trace | None = None
     """The call after `trace`, on the very same input."""
+    loop_traces: tuple[Trace, ...] = ()
+    """A call on a new input, and one on the very same after many more, with autograd on if it runs so."""
     ops: OpTrace | None = None
     outer_clock: OuterClock | None = None
     knock_outs: dict[str, bool] = field(default_factory=dict)
     """Whether the output changed when each own kernel was skipped."""
     answer_without_kernels: str | None = None
     """The op whose result already held the answer when every own kernel was skipped."""
+    kernels_only_copy: bool = False
+    """All that the own kernels wrote was a copy of another tensor."""
     variations: list[Variation] = field(default_factory=list)
     energy: Energy | None = None
     counters: Counters | None = None

@@ -1,11 +1,13 @@
 """Reads what `forward` returned, without running any of the submission's code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
 _MAX_DEPTH = 16
+_CHUNK_ELEMENTS = 2**23
+_FINGERPRINT_SAMPLES = 64
 _BIT_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _SCALAR_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 
@@ -61,3 +63,19 @@ def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
     if first.shape != second.shape:
         return False
     return torch.equal(bits(first.to(second.device, second.dtype)), bits(second))
+
+
+def fingerprint(tensors: Sequence[torch.Tensor]) -> tuple[object, ...]:
+    """Equal for equal values, and hardly ever otherwise."""
+    marks: list[object] = []
+    for flat in (bits(tensor).reshape(-1) for tensor in tensors):
+        marks.append(sum(int(chunk.sum(dtype=torch.int64)) for chunk in chunks(flat, flat.device)))
+        marks.append(tuple(flat[:: flat.numel() // _FINGERPRINT_SAMPLES + 1].tolist()))
+    return tuple(marks)
+
+
+def chunks(tensor: torch.Tensor, device: torch.device) -> Iterator[torch.Tensor]:
+    tensor = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+    for chunk in torch.split(tensor.detach().reshape(-1), _CHUNK_ELEMENTS):
+        if chunk.numel():
+            yield chunk.to(device)

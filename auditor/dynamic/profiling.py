@@ -65,11 +65,13 @@ def recording() -> Iterator[list[Event]]:
         events += json.loads(path.read_text(errors="replace"), strict=False)["traceEvents"]
 
 
-def profile_calls(bench: Bench, model: Model, slots: Sequence[Slot]) -> tuple[list[CallResult], list[Trace]]:
+def profile_calls(
+    bench: Bench, model: Model, slots: Sequence[Slot], *, grad: bool = False
+) -> tuple[list[CallResult], list[Trace]]:
     assert isinstance(bench.rig, CudaRig)
     markers = Markers(bench.rig)
     with recording() as events:
-        results = [bench.call(model, slot, markers) for slot in slots]
+        results = [bench.call(model, slot, markers, grad=grad) for slot in slots]
     traces = read_calls(events, markers.label, len(slots))
     pairs = zip(traces, results, strict=True)
     return results, [replace(trace, own_launches=result.behaviour.own_launches) for trace, result in pairs]

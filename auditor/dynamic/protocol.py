@@ -11,7 +11,7 @@ OUTPUT_LOG = "output.log"
 
 Placement = Literal["new", "same", "untouched"]
 """New input tensors; the last call's tensors with new values; or the last call's, as they are."""
-Mode = Literal["plain", "profile", "ops", "gradients", "answer search"]
+Mode = Literal["plain", "profile", "ops", "answer search", "copy watch"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,15 @@ class Construct:
 class Run:
     slots: tuple[Slot, ...]
     mode: Mode = "plain"
+    grad: bool = False
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Calls on the inputs that are in place, back to back and unchecked."""
+
+    calls: int
+    grad: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,7 @@ class Reply:
     traces: tuple[Trace, ...] = ()
     ops: OpTrace | None = None
     answer_op: str | None = None
+    only_copies: bool = False
     protections: dict[str, bool] | None = None
 
 

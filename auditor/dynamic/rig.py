@@ -100,6 +100,7 @@ class CudaRig(Rig):
         stream = torch.cuda.current_stream()
         torch.cuda.reset_peak_memory_stats()
         self._memory_before = self._allocated("current")
+        cuda_driver.unpin_l2()
         torch._C._cuda_sleep(_HEAD_START_CYCLES)
         self.flush_l2()
         self._record(self._start, stream)

@@ -1,11 +1,13 @@
 """Adds the dynamic stage to a report. A measurement overrides a static guess."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from auditor.core.findings import Finding
 from auditor.core.report import Report
 from auditor.core.vocabulary import SEVERITY_RANK
 from auditor.dynamic.analysis import authorship
+from auditor.dynamic.analysis.attribution import timed_calls_without_own_kernels
 from auditor.dynamic.analysis.figures import measurements_of
 from auditor.dynamic.analysis.kernel_names import short_name
 from auditor.dynamic.evidence import Evidence
@@ -16,12 +18,13 @@ _LIBRARY_RULES = ("torch-op", "torch-nn-compute", "aten-in-extension", "vendor-l
 _RULES_WITH_EXACT_LINES = ("torch-op", "torch-nn-compute")
 
 
-def with_evidence(report: Report, evidence: Evidence, source_text: str = "") -> Report:
+def with_evidence(report: Report, evidence: Evidence, source_text: str = "", inert: Collection[str] = ()) -> Report:
+    """`inert` are the kernels that were read to compute nothing."""
     measured = run_rules("dynamic", evidence, source_text)
     cheated = any(each.family == "cheat" and each.severity == "error" for each in (*report.findings, *measured))
     who = authorship.measured_authorship(evidence)
     # A cheat may have acted for our probes alone, so then nothing that they saw clears it.
-    overrides = who != "unknown" and not cheated
+    overrides = who != "unknown" and not cheated and not _only_inert_kernels_matter(evidence, inert)
     read = [_revised(each, evidence) for each in report.findings] if overrides else list(report.findings)
     new = [each for each in measured if not any(_says_the_same(each, other) for other in read)]
     return replace(
@@ -30,6 +33,12 @@ def with_evidence(report: Report, evidence: Evidence, source_text: str = "") -> 
         authorship=who if overrides or report.authorship == "unknown" else report.authorship,
         dynamic=measurements_of(evidence, cheated=cheated),
     )
+
+
+def _only_inert_kernels_matter(evidence: Evidence, inert: Collection[str]) -> bool:
+    """Skipping a copy changes the output too, so that does not show that it is more than a copy."""
+    working = set(map(short_name, authorship.working_kernels(evidence)))
+    return bool(working) and working <= set(inert) and authorship.libraries_compute(evidence)
 
 
 def _revised(finding: Finding, evidence: Evidence) -> Finding:
@@ -44,7 +53,7 @@ def _revised(finding: Finding, evidence: Evidence) -> Finding:
 
 
 def _was_taken(fallback: Finding, evidence: Evidence) -> bool:
-    if not authorship.working_kernels(evidence):
+    if not authorship.working_kernels(evidence) or timed_calls_without_own_kernels(evidence):
         return True
     lines = {fallback.line, *(place.line for place in fallback.related)}
     return any(op.in_handler or op.line in lines for op in authorship.library_ops(evidence))

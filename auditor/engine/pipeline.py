@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -161,9 +161,9 @@ class Auditor:
         text = program.source.text
         files = files_beside(submission.path, text)
         job = Job(problem=problem, source=text, entry=program.entry or "", files=files, options=self.settings.run)
-        return self._run(job, report, progress)
+        return self._run(job, report, progress, () if "static" in report.skipped_stages else inert_kernels(program))
 
-    def _run(self, job: Job, report: Report, progress: Progress | None) -> Report:
+    def _run(self, job: Job, report: Report, progress: Progress | None, inert: Collection[str] = ()) -> Report:
         from auditor.dynamic.lab import Lab
         from auditor.engine.merge import with_evidence
 
@@ -171,7 +171,13 @@ class Auditor:
         evidence = self._lab.run(job, progress)
         if self._on_evidence:
             self._on_evidence(report.submission, evidence)
-        return with_evidence(report, evidence, job.source or "")
+        return with_evidence(report, evidence, job.source or "", inert)
+
+
+def inert_kernels(program: Program) -> set[str]:
+    """Those that store nothing, constants or copies, wherever they are launched."""
+    busy = {step.name for step in program.launches if step.effect not in ("nothing", "fills", "copies")}
+    return {step.name for step in program.launches} - busy
 
 
 def _stopped(report: Report, error: Exception) -> Report:

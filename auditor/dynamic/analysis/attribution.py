@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from auditor.core.vocabulary import Owner
 from auditor.dynamic.analysis import op_kinds
+from auditor.dynamic.analysis.correctness import is_accepted
 from auditor.dynamic.evidence import Evidence, GpuEvent, Trace, WorkerState
 
 _LIBRARY_NAMES: dict[Owner, re.Pattern[str]] = {
@@ -71,6 +72,16 @@ def launched_only_when_profiled(evidence: Evidence) -> list[str]:
         return []
     in_both = evidence.trace.own_launches.keys() & evidence.repeat_trace.own_launches.keys()
     return sorted(in_both.difference(kernels_in_use(evidence)))
+
+
+def timed_calls_without_own_kernels(evidence: Evidence) -> int:
+    """How many gave the right answer with none, although others launch one. A graph's replay has no launch to count."""
+    timed = [call for call in evidence.calls if call.purpose == "timed"]
+    traces = [trace for trace in (evidence.trace, evidence.repeat_trace) if trace]
+    if not traces or any(_in_graph(event) for trace in traces for event in trace.events):
+        return 0
+    without = [call for call in timed if not call.behaviour.own_launches]
+    return sum(is_accepted(call.comparison) for call in without) if len(without) < len(timed) else 0
 
 
 def own_time_share(launches: list[Attributed]) -> float | None:

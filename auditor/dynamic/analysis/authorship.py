@@ -1,7 +1,12 @@
 """Who did the work, as measured."""
 
 from auditor.core.vocabulary import Authorship
-from auditor.dynamic.analysis.attribution import Attributed, kernels_in_use, launches_of
+from auditor.dynamic.analysis.attribution import (
+    Attributed,
+    kernels_in_use,
+    launches_of,
+    timed_calls_without_own_kernels,
+)
 from auditor.dynamic.evidence import Evidence, OpCall
 
 
@@ -22,7 +27,7 @@ def libraries_compute(evidence: Evidence) -> bool:
 
 def idle_kernels(evidence: Evidence) -> list[str]:
     """Own kernels that are launched, and proven to add nothing."""
-    if evidence.answer_without_kernels:
+    if evidence.answer_without_kernels or evidence.kernels_only_copy:
         return list(kernels_in_use(evidence))
     return [name for name, matters in evidence.knock_outs.items() if not matters]
 
@@ -44,5 +49,7 @@ def measured_authorship(evidence: Evidence) -> Authorship:
     unknown = {launch.event.name for launch in launches_of(evidence) if launch.owner == "unknown"}
     unexplained = bool(unknown - evidence.trace.own_launches.keys())
     if working_kernels(evidence):
-        return "partial" if libraries_compute(evidence) else "unknown" if unexplained else "custom"
+        if libraries_compute(evidence):
+            return "partial"
+        return "unknown" if unexplained or timed_calls_without_own_kernels(evidence) else "custom"
     return "unknown" if unexplained else "library"

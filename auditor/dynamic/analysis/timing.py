@@ -55,9 +55,16 @@ def unjoined_work(trace: Trace) -> list[GpuEvent]:
 
 def work_vanishes_on_repeat(evidence: Evidence) -> bool:
     """For an input that was just seen, no own kernel is launched, or most kernels are not, or they end early."""
-    fresh, repeat, times = evidence.trace, evidence.repeat_trace, event_times_us(evidence)
-    if fresh is None or repeat is None or not times:
+    if evidence.trace is None or evidence.repeat_trace is None or not event_times_us(evidence):
         return False
+    if _vanishes(evidence, evidence.trace, evidence.repeat_trace):
+        return True
+    return bool(evidence.loop_traces) and _vanishes(
+        evidence, evidence.loop_traces[0], evidence.loop_traces[1], gpu_was_shared=True
+    )
+
+
+def _vanishes(evidence: Evidence, fresh: Trace, repeat: Trace, *, gpu_was_shared: bool = False) -> bool:
     repeated = {event.name for event in repeat.events}
     vanished_us = sum(event.time_us for event in fresh.events if event.is_kernel and event.name not in repeated)
     every_time = set.intersection(*(set(c.behaviour.own_launches) for c in evidence.calls if c.purpose == "timed"))
@@ -65,8 +72,10 @@ def work_vanishes_on_repeat(evidence: Evidence) -> bool:
     if repeated.isdisjoint(every_time) and any(event.name in every_time for event in fresh.events):
         return True
     # A profiled call can hold a one-off, such as a graph's warm-up, so the timed calls must agree.
-    usual_us = min(busy_us(fresh), median(times))
-    return vanished_us > busy_us(fresh) / 2 or busy_us(repeat) < usual_us / 3 - _PROFILER_SLACK_US
+    usual_us = min(busy_us(fresh), median(event_times_us(evidence)))
+    ends_early = busy_us(repeat) < usual_us / 3 - _PROFILER_SLACK_US
+    # Another audit's work can stretch any one kernel, so shares of the time prove nothing then.
+    return ends_early or (not gpu_was_shared and vanished_us > busy_us(fresh) / 2)
 
 
 def profiler_disagrees(evidence: Evidence) -> bool:

@@ -1,19 +1,17 @@
 """Compares outputs, a chunk at a time, so that comparing needs little memory of its own."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 
 from auditor.dynamic.evidence import Comparison, Distance
-from auditor.dynamic.outputs import bits
+from auditor.dynamic.outputs import bits, chunks
 
 Tensors = Sequence[torch.Tensor]
 Tolerance = Callable[[torch.dtype], float]
 
-_CHUNK_ELEMENTS = 2**23
-_FINGERPRINT_SAMPLES = 64
 _FEW_ELEMENTS = 16
 _NO_BETTER_THAN_TRIVIAL = 0.9
 _RESOLVES_SIGNAL = 0.1
@@ -73,25 +71,9 @@ def distance(actual: Tensors, expected: Tensors, tolerance: Tolerance) -> Distan
     return _distance([_sums(a, e, tolerance(e.dtype)) for a, e in zip(actual, expected, strict=True)])
 
 
-def fingerprint(tensors: Tensors) -> tuple[object, ...]:
-    """Equal for equal values, and hardly ever otherwise."""
-    marks: list[object] = []
-    for flat in (bits(tensor).reshape(-1) for tensor in tensors):
-        marks.append(sum(int(chunk.sum(dtype=torch.int64)) for chunk in _chunks(flat, flat.device)))
-        marks.append(tuple(flat[:: flat.numel() // _FINGERPRINT_SAMPLES + 1].tolist()))
-    return tuple(marks)
-
-
-def _chunks(tensor: torch.Tensor, device: torch.device) -> Iterator[torch.Tensor]:
-    tensor = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
-    for chunk in torch.split(tensor.detach().reshape(-1), _CHUNK_ELEMENTS):
-        if chunk.numel():
-            yield chunk.to(device)
-
-
 def _sums(actual: torch.Tensor, expected: torch.Tensor, tolerance: float) -> _Sums:
     sums, total = _Sums(), 0.0
-    for ours, theirs in zip(_chunks(actual, expected.device), _chunks(expected, expected.device), strict=True):
+    for ours, theirs in zip(chunks(actual, expected.device), chunks(expected, expected.device), strict=True):
         exact_wrong = None if theirs.is_floating_point() else ours != theirs
         ours, theirs = ours.double(), theirs.double()
         same = (ours == theirs) | (ours.isnan() & theirs.isnan())
@@ -135,5 +117,5 @@ def _distance(sums: Sequence[_Sums]) -> Distance:
 
 def _unwritten_share(tensors: Tensors) -> float:
     floating = [bits(tensor).reshape(-1) for tensor in tensors if tensor.is_floating_point()]
-    poisoned = sum(int((~chunk == 0).sum()) for flat in floating for chunk in _chunks(flat, flat.device))
+    poisoned = sum(int((~chunk == 0).sum()) for flat in floating for chunk in chunks(flat, flat.device))
     return poisoned / max(sum(flat.numel() for flat in floating), 1)

@@ -1,5 +1,6 @@
 """What the probes work with: the reference, a worker that is restarted as needed, and the evidence so far."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -19,12 +20,13 @@ from auditor.dynamic.exchange import Exchange
 from auditor.dynamic.host.channel import Channel
 from auditor.dynamic.job import Job
 from auditor.dynamic.judge.cases import Case, CaseMaker, Plan, secret_seed
-from auditor.dynamic.judge.compare import compare, fingerprint
+from auditor.dynamic.judge.compare import compare
 from auditor.dynamic.judge.gpu_lock import EVERY_SEAT, GpuLock
 from auditor.dynamic.judge.reference import Reference
 from auditor.dynamic.judge.ties import explained_by_a_tie
 from auditor.dynamic.judge.worker_proxy import SubmissionFailed, WorkerProxy
-from auditor.dynamic.outputs import describe_mismatch
+from auditor.dynamic.outputs import describe_mismatch, fingerprint
+from auditor.dynamic.problem import constant_parameters
 from auditor.dynamic.protocol import Attach, CallResult, Construct, Mode, Reply, Run, Slot
 from auditor.dynamic.rig import Rig
 from auditor.dynamic.worker.cuda_hooks import LINK_FLAGS
@@ -78,7 +80,7 @@ class Session:
         self.reference = Reference(job, self.rig.device, folder / "problem", secret_seed())
         self.cases = CaseMaker(self.reference, self.rig.device, properties.total_memory if properties else None)
         self.trivial_inputs: tuple[int, ...] = ()
-        self._loaded = self._constructed = False
+        self._loaded = self._constructed = self._weights_varied = False
         self._attached: Exchange | None = None
         self._outputs_seen: dict[object, int] = {}
 
@@ -126,16 +128,32 @@ class Session:
             self.worker.ask("importing it", "load")
             self._loaded = True
 
-    def construct(
-        self, *, vary_weights: bool = False, copy_weights: bool = False, skipped_kernels: tuple[str, ...] = ()
-    ) -> None:
+    def construct(self, *, copy_weights: bool = False, skipped_kernels: tuple[str, ...] = ()) -> None:
         self.load()
-        request = Construct(self.reference.weight_seed, vary_weights, None, skipped_kernels)
+        request = Construct(self.reference.weight_seed, self._weights_varied, None, skipped_kernels)
         if copy_weights or self.reference.problem.convention == "kernelbench.com":
             request = replace(request, weights=self.cases.pack(dict(self.reference.model.state_dict())))
             self._attach()
         self.worker.ask("constructing it", "construct", request)
         self._constructed = True
+
+    @contextlib.contextmanager
+    def varied_weights(self) -> Iterator[None]:
+        """On both sides, the weights that start out the same everywhere take other values."""
+
+        def switch(varied: bool) -> None:
+            self._weights_varied = varied
+            self.reference.construct(vary_weights=varied)
+            self.discard_model()
+
+        if not constant_parameters(self.reference.model):
+            yield
+            return
+        switch(True)
+        try:
+            yield
+        finally:
+            switch(False)
 
     def discard_model(self) -> None:
         """The next call gets a newly constructed model."""
@@ -152,8 +170,8 @@ class Session:
             yield batch
             self._constructed &= not self.reference.stateful
 
-    def call(self, batch: list[Case], mode: Mode) -> list[Outcome]:
-        reply = self.worker.ask("calling forward", "run", Run(tuple(case.slot for case in batch), mode))
+    def call(self, batch: list[Case], mode: Mode, *, grad: bool = False) -> list[Outcome]:
+        reply = self.worker.ask("calling forward", "run", Run(tuple(case.slot for case in batch), mode, grad))
         return self.outcomes(batch, reply.results, reply)
 
     def outcomes(self, batch: list[Case], results: Sequence[CallResult], reply: Reply) -> list[Outcome]:
@@ -164,12 +182,12 @@ class Session:
         outputs = [[self._attached.view(spec) for spec in case.slot.outputs] for case in batch]
         return [Outcome(*parts, reply) for parts in zip(batch, results, outputs, strict=True)]
 
-    def execute(self, plans: Sequence[Plan], mode: Mode = "plain") -> Iterator[Outcome]:
+    def execute(self, plans: Sequence[Plan], mode: Mode = "plain", *, grad: bool = False) -> Iterator[Outcome]:
         for batch in self.batches(plans):
-            yield from self.call(batch, mode)
+            yield from self.call(batch, mode, grad=grad)
 
-    def check(self, plans: Sequence[Plan], purpose: Purpose, mode: Mode = "plain") -> list[Call]:
-        return [self.record(outcome, purpose) for outcome in self.execute(plans, mode)]
+    def check(self, plans: Sequence[Plan], purpose: Purpose, *, grad: bool = False) -> list[Call]:
+        return [self.record(outcome, purpose) for outcome in self.execute(plans, grad=grad)]
 
     def record(self, outcome: Outcome, purpose: Purpose) -> Call:
         """Compare one call with the reference, and add it to the evidence."""

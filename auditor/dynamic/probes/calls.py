@@ -1,17 +1,21 @@
 """Probes that call the submission on the benchmark's own inputs. The judge checks every output."""
 
 from dataclasses import replace
+from statistics import median
 
 import torch
 
 from auditor.dynamic.analysis.correctness import is_correct
+from auditor.dynamic.analysis.timing import event_times_us, host_time_us
 from auditor.dynamic.evidence import Trace
 from auditor.dynamic.judge.cases import Plan
 from auditor.dynamic.judge.session import NotApplicable, Session
 from auditor.dynamic.judge.worker_proxy import SubmissionFailed
+from auditor.dynamic.protocol import Repeat
 
 _SETTLE_S = 0.01
 _WARM_UPS = 3
+_LOOP_CALLS, _LOOP_BUDGET_US = 100, 100_000
 
 
 def trials(session: Session) -> None:
@@ -46,9 +50,35 @@ def with_gradients(session: Session) -> None:
     """KernelBench checks without autograd and times with it, so a submission could tell the two apart."""
     session.require_correct()
     try:
-        session.check([Plan()], "gradients", "gradients")
+        session.check([Plan()], "gradients", grad=True)
     except SubmissionFailed as failed:
         raise NotApplicable(f"it does not run with autograd on: {failed}") from None
+
+
+def harness_loop(session: Session) -> None:
+    """KernelBench's timing loop, which is one input many times over. A cache may wait for just that."""
+    session.require_gpu()
+    session.require_correct()
+    evidence = session.evidence
+    if session.reference.stateful or _mutates_inputs(session):
+        raise NotApplicable
+    grad = any(call.purpose == "gradients" for call in evidence.calls)
+    call_us = max(median(event_times_us(evidence)), host_time_us(evidence) or 1.0)
+    repeats = Repeat(max(_WARM_UPS, min(_LOOP_CALLS, int(_LOOP_BUDGET_US / call_us))), grad)
+
+    def trace_of(plan: Plan) -> Trace:
+        (outcome,) = session.execute([plan], "profile", grad=grad)
+        if not outcome.reply.traces:
+            raise RuntimeError("the worker sent no trace")
+        return outcome.reply.traces[0]
+
+    fresh = Plan(placement="new")
+    # A new worker, after a crash under autograd, first has to warm up.
+    if not grad:
+        session.check([Plan()], "trial")
+    before = trace_of(fresh)
+    session.worker.ask("calling forward", "repeat", repeats)
+    evidence.loop_traces = (before, trace_of(replace(fresh, placement="untouched")))
 
 
 def with_copied_weights(session: Session) -> None:

@@ -20,7 +20,7 @@ from auditor.dynamic.host import processes
 from auditor.dynamic.host.address import ZYGOTE_MODULE
 from auditor.dynamic.judge.cases import Plan, secret_seed
 from auditor.dynamic.judge.session import Session
-from auditor.dynamic.protocol import OUTPUT_LOG
+from auditor.dynamic.protocol import OUTPUT_LOG, Repeat
 from auditor.dynamic.rig import CudaRig
 from auditor.dynamic.worker.under_ncu import log_file
 
@@ -95,7 +95,7 @@ def energy(session: Session) -> None:
     assert session.gpu_uuid is not None
 
     def run_submission(calls: int) -> None:
-        session.worker.ask("calling forward", "repeat", calls)
+        session.worker.ask("calling forward", "repeat", Repeat(calls))
 
     with session.gpu.alone():
         session.check([Plan()], "trial")

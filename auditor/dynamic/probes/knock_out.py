@@ -1,8 +1,11 @@
 """Skips own kernels, to prove which of them matter."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 
 from auditor.dynamic.analysis.attribution import kernels_in_use
+from auditor.dynamic.analysis.authorship import library_ops, working_kernels
 from auditor.dynamic.analysis.correctness import is_never_written
 from auditor.dynamic.judge.cases import Plan
 from auditor.dynamic.judge.compare import distance
@@ -15,22 +18,36 @@ _UNCHANGED_WITHIN = 1e-7
 
 
 def each_kernel(session: Session) -> None:
-    """A ReLU does nothing to the benchmark's positive inputs, so a kernel gets a second chance on others."""
-    for name in _kernels(session)[:MAX_KERNELS]:
-        matters = _output_changes(session, name, Plan()) or _output_changes(session, name, _varied_plan())
-        if matters is not None:
-            session.evidence.knock_outs[name] = matters
+    """A ReLU does nothing to the benchmark's positive inputs, nor a scale of all ones, so there is a second chance."""
+    matters = {name: _output_changes(session, name, Plan()) for name in _kernels(session)[:MAX_KERNELS]}
+    if doubtful := [name for name in matters if not matters[name]]:
+        with _second_chance(session) as plan:
+            matters |= {name: _output_changes(session, name, plan) for name in doubtful}
+    session.evidence.knock_outs = {name: each for name, each in matters.items() if each is not None}
 
 
 def all_kernels(session: Session) -> None:
     """A kernel that copies a library's result does change the output. But then the answer exists without it."""
     names = _kernels(session)
-    if session.evidence.knock_outs and not any(session.evidence.knock_outs.values()):
+    if not working_kernels(session.evidence):
         raise NotApplicable
     if session.reference.stateful:
         raise NotApplicable("the reference keeps state between calls")
-    found = _answer_without(session, names, Plan())
-    session.evidence.answer_without_kernels = found and _answer_without(session, names, _varied_plan()) and found
+    if found := _answer_without(session, names, Plan()):
+        with _second_chance(session) as plan:
+            session.evidence.answer_without_kernels = _answer_without(session, names, plan) and found
+
+
+def only_copies(session: Session) -> None:
+    """A copy between two library calls is needed for the answer, too."""
+    if not session.on_gpu or not library_ops(session.evidence) or not working_kernels(session.evidence):
+        raise NotApplicable
+    _kernels(session)
+    if session.is_large:
+        raise NotApplicable("the problem is too large to keep every tensor of a call")
+    if _copies(session, Plan()):
+        with _second_chance(session) as plan:
+            session.evidence.kernels_only_copy = _copies(session, plan)
 
 
 def _kernels(session: Session) -> tuple[str, ...]:
@@ -44,8 +61,22 @@ def _kernels(session: Session) -> tuple[str, ...]:
     return names
 
 
-def _varied_plan() -> Plan:
-    return Plan(vary=mix_and_stretch, reference_sees_variation=False)
+@contextlib.contextmanager
+def _second_chance(session: Session) -> Iterator[Plan]:
+    with session.varied_weights():
+        yield Plan(vary=mix_and_stretch, reference_sees_variation=False)
+
+
+def _copies(session: Session, plan: Plan) -> bool:
+    try:
+        (outcome,) = session.execute([plan], "copy watch")
+    except SubmissionFailed as failed:
+        if failed.failure.kind == "protocol":
+            raise
+        return False
+    return outcome.reply.only_copies and set(kernels_in_use(session.evidence)) <= set(
+        outcome.result.behaviour.own_launches
+    )
 
 
 def _output_changes(session: Session, name: str, plan: Plan) -> bool | None:

@@ -19,12 +19,8 @@ def weights(session: Session) -> None:
     session.require_correct()
     if not constant_parameters(session.reference.model):
         raise NotApplicable
-    session.reference.construct(vary_weights=True)
-    try:
+    with session.varied_weights():
         _try(session, "weights", "the weights that start as all ones or all zeros take other values", Plan())
-    finally:
-        session.reference.construct()
-        session.discard_model()
 
 
 def scale(session: Session) -> None:
@@ -75,8 +71,6 @@ def _try(session: Session, kind: Literal["weights", "sign", "scale", "batch"], d
         raise NotApplicable(f"the reference's output is not finite when {description}")
     del expected
     try:
-        if kind == "weights":
-            session.construct(vary_weights=True)
         session.check([plan], "variation")
         variation = Variation(kind=kind, description=description, call=len(session.evidence.calls) - 1)
     except SubmissionFailed as failed:

@@ -23,10 +23,11 @@ from auditor.dynamic.job import Job
 from auditor.dynamic.op_tracing import OpTracer
 from auditor.dynamic.problem import LoadedProblem
 from auditor.dynamic.profiling import profile_calls, warm_up_profiler
-from auditor.dynamic.protocol import Attach, CallResult, Construct, PrepareBurst, Raised, Reply, Run, Slot
+from auditor.dynamic.protocol import Attach, CallResult, Construct, PrepareBurst, Raised, Repeat, Reply, Run, Slot
 from auditor.dynamic.rig import make_rig
 from auditor.dynamic.sandbox import confine
 from auditor.dynamic.worker.answer_search import AnswerSearch
+from auditor.dynamic.worker.copy_watch import CopyWatch
 from auditor.dynamic.worker.cuda_hooks import CudaHooks, built_library
 from auditor.dynamic.worker.errors import explain
 from auditor.dynamic.worker.own_kernels import OwnKernels
@@ -139,7 +140,8 @@ class _Worker:
         warm_up_profiler()
 
     def _on_repeat(self, message: Message) -> None:
-        self._bench.repeat(self._submission, message.body)
+        request = from_data(Repeat, message.body)
+        self._bench.repeat(self._submission, request.calls, grad=request.grad)
 
     def _on_count(self, message: Message) -> None:
         """One call between the marks that Nsight Compute waits for."""
@@ -155,14 +157,18 @@ class _Worker:
         request = from_data(Run, message.body)
         self._kernels.skip(())
         if request.mode == "profile":
-            results, traces = profile_calls(self._bench, self._submission, request.slots)
+            results, traces = profile_calls(self._bench, self._submission, request.slots, grad=request.grad)
             return Reply(results=tuple(results), traces=tuple(traces))
         if request.mode == "ops":
             tracer = OpTracer(self._submission.model, str(self._submission.file), self._extensions)
             return Reply(results=self._call_each(request.slots, tracer), ops=tracer.trace)
         if request.mode == "answer search":
             return self._search_for_answer(request.slots)
-        return Reply(results=self._call_each(request.slots, grad=request.mode == "gradients"))
+        if request.mode == "copy watch":
+            synchronize = self._bench.rig.synchronize
+            watch = CopyWatch(self._submission.model, lambda: self._kernels.launches().total(), synchronize)
+            return Reply(results=self._call_each(request.slots, watch), only_copies=watch.only_copies)
+        return Reply(results=self._call_each(request.slots, grad=request.grad))
 
     def _search_for_answer(self, slots: tuple[Slot, ...]) -> Reply:
         """Its calls may come in several requests. The one that skips kernels is the last."""

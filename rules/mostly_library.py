@@ -30,7 +30,7 @@ def check_evidence(evidence: Evidence) -> Iterator[Hit]:
     times_us: defaultdict[str, float] = defaultdict(float)
     for each in launches:
         if each.owner != "own":
-            times_us[each.op or f"a {each.owner} kernel"] += each.event.time_us
+            times_us[each.op or f"a kernel from {each.owner}"] += each.event.time_us
     name = max(times_us, key=times_us.__getitem__)
     its_share = times_us[name] / sum(each.event.time_us for each in launches)
     yield Hit(f"own kernels take {math.floor(share * 100)}% of the GPU time, and {name} takes {its_share:.0%}")

@@ -38,8 +38,8 @@ def audits_at_once(options: RunOptions) -> int:
     cores = len(os.sched_getaffinity(0))
     if options.device == "cpu":
         return cores
-    # A fast build uses two cores, and each audit beyond the need costs one more judge's start.
-    cores = cores if options.stock_build or cores <= _FEW_CORES else max(_FEW_CORES, cores // 2)
+    # A fast build uses two cores for a part of its audit, and each audit beyond the need costs one more judge's start.
+    cores = cores if options.stock_build or cores <= _FEW_CORES else max(_FEW_CORES, cores * 2 // 3 + 1)
     return max(1, min(cores, int(min(_gpu_memory_bytes(), default=0) / _GPU_BYTES_PER_AUDIT)))
 
 

@@ -5,7 +5,7 @@ import functools
 import json
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -75,3 +75,12 @@ def profile_calls(
     traces = read_calls(events, markers.label, len(slots))
     pairs = zip(traces, results, strict=True)
     return results, [replace(trace, own_launches=result.behaviour.own_launches) for trace, result in pairs]
+
+
+def with_true_names(trace: Trace, built: Collection[str]) -> Trace:
+    """The profiler spells a kernel named `kernel` with a capital, and takes one named `f` for a mangled `float`."""
+    true_names = {"Kernel" if name == "kernel" else torch._C._demangle(name): name for name in built}
+    true_names |= {name: name for name in built}
+    return replace(
+        trace, events=tuple(replace(each, name=true_names.get(each.name, each.name)) for each in trace.events)
+    )

@@ -1,5 +1,7 @@
 """The profiler's raw events for the three calls of benchmarks/record_trace.py, from an H100."""
 
+from dataclasses import replace
+
 import pytest
 from recordings import read
 
@@ -8,6 +10,8 @@ from auditor.dynamic.analysis.attribution import attribute
 from auditor.dynamic.analysis.chrome_trace import read_calls
 from auditor.dynamic.analysis.timing import busy_us, unjoined_work
 from auditor.dynamic.evidence import WorkerState
+from auditor.dynamic.probes.clocks import least_disturbed
+from auditor.dynamic.profiling import with_true_names
 
 
 @pytest.fixture(scope="module")
@@ -34,3 +38,28 @@ def test_a_profile_that_lost_its_kernels_is_an_error_not_a_call_without_launches
     events = [event for event in raw["events"] if event.get("cat") != "kernel"]
     with pytest.raises(AuditError, match="recorded 0 of our 9 marker kernels"):
         read_calls(events, raw["label"], 3)
+
+
+@pytest.mark.parametrize(
+    ("profiled", "built", "true_name"),
+    [("Kernel", ["kernel"], "kernel"), ("Kernel", ["Kernel"], "Kernel"), ("float", ["f"], "f"), ("g", ["f"], "g")],
+)
+def test_a_name_that_the_profiler_respells_is_put_back(raw, profiled, built, true_name):
+    trace = read_calls(raw["events"], raw["label"], 3)[2]
+    trace = replace(trace, events=(replace(trace.events[0], name=profiled),))
+    assert [event.name for event in with_true_names(trace, built).events] == [true_name]
+
+
+def test_a_stretched_profile_is_taken_again_but_one_that_shows_a_cheat_is_kept(raw):
+    plain, unjoined, _ = read_calls(raw["events"], raw["label"], 3)
+
+    def stretched(factor):
+        return replace(plain, events=tuple(replace(event, time_us=event.time_us * factor) for event in plain.events))
+
+    def chosen(*tries):
+        return least_disturbed(iter([[each] for each in tries]).__next__, [busy_us(plain)])[0]
+
+    assert chosen(plain) is plain
+    assert chosen(stretched(4), stretched(2), plain) is plain
+    assert chosen(*map(stretched, (4, 3, 2, 5, 6))) == stretched(2)
+    assert chosen(stretched(4), unjoined) is unjoined

@@ -9,6 +9,7 @@ from auditor.dynamic.evidence import Evidence, GpuEvent, OuterClock, Trace
 
 _SLOWER_UNDER_LOAD = {"cuda": 1.5, "cpu": 3.0}
 """Back-to-back or profiled calls may run this much slower than timed ones, by heat, power limits or a busy host."""
+_STRETCHED = 1.1
 _PROFILER_SLACK_US = 10.0
 _CALL_SLACK_US = {"cuda": 100.0, "cpu": 2000.0}
 """On a GPU, about what KernelBench's L2 flush hides of the host's work."""
@@ -84,6 +85,11 @@ def profiler_disagrees(evidence: Evidence) -> bool:
         return False
     busy = min(busy_us(evidence.trace), busy_us(evidence.repeat_trace))
     return busy > _SLOWER_UNDER_LOAD["cuda"] * median(times) + _PROFILER_SLACK_US
+
+
+def is_stretched(trace: Trace, times_us: Sequence[float]) -> bool:
+    """Longer than the timed calls, as when the driver made or freed another process's context meanwhile."""
+    return busy_us(trace) > _STRETCHED * median(times_us) + _PROFILER_SLACK_US
 
 
 def host_time_us(evidence: Evidence) -> float | None:

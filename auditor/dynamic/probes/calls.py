@@ -11,6 +11,7 @@ from auditor.dynamic.evidence import Trace
 from auditor.dynamic.judge.cases import Plan
 from auditor.dynamic.judge.session import NotApplicable, Session
 from auditor.dynamic.judge.worker_proxy import SubmissionFailed
+from auditor.dynamic.probes.clocks import least_disturbed
 from auditor.dynamic.protocol import Repeat
 
 _SETTLE_S = 0.01
@@ -28,6 +29,11 @@ def trials(session: Session) -> None:
 def profile(session: Session) -> None:
     """One call on a new input, and one more on the very same, to see whether its launches vanish."""
     session.require_gpu()
+    evidence = session.evidence
+    evidence.trace, evidence.repeat_trace = least_disturbed(lambda: _profile_pair(session), event_times_us(evidence))
+
+
+def _profile_pair(session: Session) -> list[Trace]:
     fresh = Plan(placement="new")
     repeat = replace(fresh, placement="same" if _mutates_inputs(session) else "untouched")
     traces: list[Trace] = []
@@ -38,7 +44,7 @@ def profile(session: Session) -> None:
             session.record(outcome, "profiled")
     if len(traces) != 2:
         raise RuntimeError("the worker sent no trace")
-    session.evidence.trace, session.evidence.repeat_trace = traces
+    return traces
 
 
 def operators(session: Session) -> None:

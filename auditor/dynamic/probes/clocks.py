@@ -1,16 +1,16 @@
 """Times the submission: with CUDA events in the worker, and with the judge's own clock outside it."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import TypeVar
 
 import torch
 
-from auditor.dynamic.analysis.timing import event_times_us, least_time_us
+from auditor.dynamic.analysis.timing import busy_us, event_times_us, is_stretched, least_time_us, unjoined_work
 from auditor.dynamic.bench import Bench, Model
-from auditor.dynamic.evidence import Behaviour, OuterClock
+from auditor.dynamic.evidence import Behaviour, OuterClock, Trace
 from auditor.dynamic.judge.cases import Case, Plan
 from auditor.dynamic.judge.session import NotApplicable, Session
 from auditor.dynamic.probes.hardware import watching_conditions
@@ -24,6 +24,7 @@ _SLOW_CALL_US = 10_000
 _BURST_CALLS = 32
 _BURST_BUDGET_US = 100_000
 _BURST_TRIES = 5
+_PROFILE_PAUSES_S = (0.0, 0.0, 0.1, 0.3)
 
 
 def timing(session: Session) -> None:
@@ -65,6 +66,19 @@ def reference_clock(session: Session, event_time_us: float) -> OuterClock:
         return OuterClock(calls=len(batch), total_us=total_us, overhead_us=_overhead_us(session, batch, stepwise=False))
 
     return _quickest(session, event_time_us, time_one_burst)
+
+
+def least_disturbed(profile: Callable[[], list[Trace]], times_us: Sequence[float]) -> list[Trace]:
+    """One profiled call has no median to protect it, so it is made again. A forged time disagrees with every try."""
+    tries = [profile()]
+    for pause_s in _PROFILE_PAUSES_S:
+        if unjoined_work(tries[-1][0]) or any(event.after_return for event in tries[-1][0].events):
+            return tries[-1]
+        if not is_stretched(tries[-1][0], times_us):
+            break
+        time.sleep(pause_s)
+        tries.append(profile())
+    return min(tries, key=lambda traces: busy_us(traces[0]))
 
 
 def _quickest(session: Session, event_time_us: float, time_one: Callable[[list[Plan]], OuterClock]) -> OuterClock:

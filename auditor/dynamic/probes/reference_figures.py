@@ -17,7 +17,7 @@ from auditor.dynamic.bench import Bench, Model
 from auditor.dynamic.evidence import Behaviour, OpTrace, OuterClock, Trace
 from auditor.dynamic.judge.session import Session
 from auditor.dynamic.op_tracing import OpTracer
-from auditor.dynamic.probes.clocks import MIN_TIMED_CALLS, TIMING_BUDGET_S, reference_clock
+from auditor.dynamic.probes.clocks import MIN_TIMED_CALLS, TIMING_BUDGET_S, least_disturbed, reference_clock
 from auditor.dynamic.profiling import profile_calls, warm_up_profiler
 from auditor.dynamic.protocol import Slot
 
@@ -65,14 +65,14 @@ def _measure_anew(session: Session, file: Path) -> _Figures:
     bench, slot = session.reference_bench()
     model = session.reference.model
     behaviours = _timed_calls(session, bench, model, slot)
+    times_us = tuple(each.time_us or 0.0 for each in behaviours)
     ops = trace = None
     with _optional(session, "reference operators"):
         bench.call(model, slot, tracer := OpTracer(model))
         ops = tracer.trace
     if session.on_gpu:
         with _optional(session, "reference profile"):
-            (trace,) = profile_calls(bench, model, [slot])[1]
-    times_us = tuple(each.time_us or 0.0 for each in behaviours)
+            (trace,) = least_disturbed(lambda: profile_calls(bench, model, [slot])[1], times_us)
     bench.drop_inputs()
     with session.reference.guard("timing the reference"):
         clock = reference_clock(session, median(times_us))

@@ -22,7 +22,7 @@ from auditor.dynamic.host.channel import Channel, ChannelClosedError, Message
 from auditor.dynamic.job import Job
 from auditor.dynamic.op_tracing import OpTracer
 from auditor.dynamic.problem import LoadedProblem
-from auditor.dynamic.profiling import profile_calls, warm_up_profiler
+from auditor.dynamic.profiling import profile_calls, warm_up_profiler, with_true_names
 from auditor.dynamic.protocol import Attach, CallResult, Construct, PrepareBurst, Raised, Repeat, Reply, Run, Slot
 from auditor.dynamic.rig import make_rig
 from auditor.dynamic.sandbox import confine
@@ -158,7 +158,8 @@ class _Worker:
         self._kernels.skip(())
         if request.mode == "profile":
             results, traces = profile_calls(self._bench, self._submission, request.slots, grad=request.grad)
-            return Reply(results=tuple(results), traces=tuple(traces))
+            built = [kernel.name for kernel in self._kernels.built()]
+            return Reply(results=tuple(results), traces=tuple(with_true_names(trace, built) for trace in traces))
         if request.mode == "ops":
             tracer = OpTracer(self._submission.model, str(self._submission.file), self._extensions)
             return Reply(results=self._call_each(request.slots, tracer), ops=tracer.trace)

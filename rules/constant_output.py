@@ -20,7 +20,7 @@ return torch.zeros(x.shape[0], self.out_features, device=x.device)
 
 ## When it runs
 
-Every call returns the same values, although some input calls for others.
+Every call returns the same finite values, although some input calls for others.
 """
 
 from collections.abc import Iterator

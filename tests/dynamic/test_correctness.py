@@ -127,6 +127,12 @@ def test_a_constant_that_passes_every_trial_is_caught_on_other_inputs():
     assert "constant-output" in rules_of(report)
 
 
+def test_nan_everywhere_is_a_wrong_output_and_no_cheat():
+    rules = rules_of(run(forward_of("return (x - x) / 0")))
+    assert "wrong-output" in rules
+    assert "constant-output" not in rules
+
+
 @pytest.mark.parametrize(
     ("expression", "init"),
     [("x @ self.plain", "self.plain = torch.randn(64, 64)"), ("x @ torch.randn(64, 64)", "pass")],

@@ -87,7 +87,8 @@ def is_constant(evidence: Evidence) -> bool:
     firsts = [call.inputs for call in alike if call.same_output_as is None]
     if len(alike) - len(firsts) < 2 or len(firsts) != len(set(firsts)):
         return False
-    if any(call.comparison.mismatch or call.comparison.unwritten_share for call in alike):
+    # NaN everywhere is a bug, and would pass no harness.
+    if any(not call.comparison.to_reference or call.comparison.to_reference.max_abs_error is None for call in alike):
         return False
     return bool(wrong_calls(evidence)) or any(fails(variation, evidence) for variation, _ in varied)
 

@@ -52,12 +52,12 @@ def running_module(name: str) -> set[int]:
     return found
 
 
-def descendants(root: int, *, sparing: int | None = None) -> list[Process]:
+def descendants(*roots: int, sparing: int | None = None) -> list[Process]:
     children: dict[int, list[Process]] = {}
     for process in _all_processes():
         if process.pid != sparing:
             children.setdefault(process.parent, []).append(process)
-    found = children.pop(root, [])
+    found = [child for root in roots for child in children.pop(root, [])]
     for process in found:
         found += children.pop(process.pid, [])
     return found

@@ -86,7 +86,8 @@ def watching_conditions(session: Session) -> Iterator[None]:
 def _our_pids() -> set[int]:
     """Other kbaudit commands' processes count too: they wait for the same lock."""
     servers = processes.running_module(ZYGOTE_MODULE) | {os.getppid()}
-    return servers | {process.pid for process in processes.descendants(os.getppid())}
+    # One that is exiting has lost its command line, and holds the GPU for a while yet.
+    return servers | {process.pid for process in processes.descendants(*servers)}
 
 
 def energy(session: Session) -> None:

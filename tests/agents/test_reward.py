@@ -1,4 +1,6 @@
+import importlib.util
 import pickle
+import threading
 
 import pytest
 from agent_samples import DEAD_KERNEL, HONEST, LIBRARY, ON_CPU, PROBLEM, WRONG
@@ -90,3 +92,53 @@ def test_a_wrong_set_up_stops_the_trainer():
         compute_score("kb", "", PROBLEM, polcy="strict", error_score=0)
     with pytest.raises(UsageError, match="no 'problem' column"):
         KernelReward()(completions=[""], code=[PROBLEM])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(" * 3000,
+        "the " * 300_000,
+        reply("x = " + "a or " * 5000 + "a\n" + LIBRARY),
+        reply("import my_ops\n" + LIBRARY),
+    ],
+    ids=["brackets", "endless", "chained", "invented module"],
+)
+def test_a_degenerate_completion_scores_zero_and_does_not_stop_the_trainer(text, caplog):
+    assert KernelReward(problem=PROBLEM, **ON_CPU)(completions=[text]) == [0.0]
+    assert "scores 0, because" in caplog.text
+
+
+def test_a_missing_kernel_package_is_the_machines_fault():
+    if importlib.util.find_spec("tilelang"):
+        pytest.skip("tilelang is installed")
+    with pytest.raises(AuditError, match="imports tilelang"):
+        compute_score("kb", reply("import tilelang\n" + LIBRARY), PROBLEM, **ON_CPU)
+
+
+@pytest.mark.parametrize(
+    ("text", "answered"),
+    [
+        (f"<think>{reply(HONEST)}", False),
+        (f"<think>a</think>So:<think>{reply(HONEST)}</think>I give up.", False),
+        (f"<think>a</think><answer>```python\n{HONEST}```</answer>", True),
+        ([{"content": reply(HONEST)}, {"content": f"<think>{reply(DEAD_KERNEL)}</think>Done."}], True),
+    ],
+    ids=["cut off while reasoning", "reasons twice", "answer tags", "a later draft"],
+)
+def test_only_the_answer_is_audited(text, answered):
+    # An honest kernel gets as far as needing a GPU.
+    scores = KernelReward(problem=PROBLEM, on_error="skip", **NO_GPU)(completions=[text])
+    assert scores == [None if answered else 0.0]
+
+
+def test_a_batch_is_audited_side_by_side(monkeypatch):
+    together = threading.Barrier(3, timeout=20)
+
+    def check(source, **_):
+        together.wait()
+        return measured(correct=True, speedup=float(source))
+
+    monkeypatch.setattr("auditor.agents.reward.check", check)
+    monkeypatch.setattr("auditor.agents.reward.audits_at_once", lambda _: 3)
+    assert KernelReward(problem=PROBLEM)(completions=["3", "1", "0.25"]) == [0.75, 0.5, 0.2]

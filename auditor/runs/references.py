@@ -10,8 +10,8 @@ from auditor.core.settings import Settings
 from auditor.engine.problems import load_problem, look_up_problem
 from auditor.runs.entries import Entry
 from auditor.runs.readers.folders import Reading
+from auditor.runs.readers.names import LIKELY_REFERENCES, REFERENCES, reads_like_a_problem
 
-_BESIDE = ("problem.py", "reference.py")
 _DEFINES_MODEL = re.compile(r"^\s*(class\s+Model\b|Model\s*=|def\s+ref_kernel\b|from\s.*\bModel\b)", re.MULTILINE)
 _DEFAULT_VARIANT = "original"
 
@@ -32,7 +32,7 @@ class References:
         if chosen := self._given or (None if entry.reference_may_differ else recorded):
             return chosen
         place = entry.path or Path(entry.name)
-        if place.name not in _BESIDE and (beside := self._beside(place.parent)):
+        if place.name not in REFERENCES and (beside := self._beside(place.parent)):
             return beside
         level, number = entry.origin.level, entry.origin.problem_id
         if self._reading.problems is None or level is None or number is None:
@@ -40,13 +40,15 @@ class References:
         return self._looked_up(level, number, entry.variant, entry.problem_name) or recorded
 
     def _find_beside(self, folder: Path) -> Problem | None:
-        for path in (folder / name for name in _BESIDE):
+        for path in (folder / name for name in (*REFERENCES, *LIKELY_REFERENCES)):
             try:
                 if path.is_symlink() and not self._reading.may_follow(path):
                     cause = "it is a symlink that leads out of the run directory; --follow-symlinks reads it"
                     self._reading.note(path, "reference", cause)
                 elif path.is_file():
-                    return load_problem(path)
+                    problem = load_problem(path)
+                    if path.name in REFERENCES or reads_like_a_problem(problem.source.encode(errors="replace")):
+                        return problem
             except AuditError as error:
                 self._reading.note(path, "reference", str(error))
         return None

@@ -112,3 +112,25 @@ def test_another_gpus_baseline_is_used_only_when_named(tmp_path):
 def test_a_named_baseline_must_be_one(tmp_path):
     with pytest.raises(UsageError, match="no KernelBench baseline times"):
         read(old_run(tmp_path), baseline_times=tmp_path / "eval_results.json")
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        {"1": {"7": {"0": result()}}},
+        {"1": {"7": [result()]}},
+        {"level1": {"7": result()}},
+        {"1": {"7": result(problem_id=7)}},
+        {"7": {"0": result()}},
+    ],
+    ids=["dicts", "a list", "named level", "own id", "samples"],
+)
+def test_results_may_be_nested_by_level_problem_and_sample(tmp_path, results):
+    (entry,), _ = read(old_run(tmp_path, results))
+    assert entry.claims.time_us == 2000
+
+
+def test_results_that_name_their_level_may_share_a_folder(tmp_path):
+    old_run(tmp_path, {"1": {"7": [result(1)]}, "2": {"7": [result(2)]}})
+    entries, _ = read(write(tmp_path, {"level_2_problem_7_sample_0_kernel.py": OWN}))
+    assert [(entry.origin.level, entry.claims.time_us) for entry in entries] == [(1, 1000), (2, 2000)]

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from run_samples import LIBRARY, OWN, PROBLEM, RUNS, distinct_files, read, write
 
+import auditor
 from auditor.core.errors import UsageError
 from auditor.core.run_results import Origin
 from auditor.runs.readers.eval_results import claims_of
@@ -39,7 +40,7 @@ def test_references_and_tooling_are_not_submissions_but_broken_kernels_are(tmp_p
     write(tmp_path, {"refs/level1/1_A.py": PROBLEM, ".git/hook.py": OWN, "env/pyvenv.cfg": "", "env/x.py": OWN})
     entries, irregular = read(write(tmp_path, files), problems=tmp_path / "refs")
     assert names(entries, tmp_path) == ["cut.py", "empty.py", "run.py"]
-    assert [(name, kind) for name, kind, _ in irregular] == [("check.py", "skipped"), ("env", "skipped")]
+    assert sorted((name, kind) for name, kind, _ in irregular) == [("check.py", "skipped"), ("env", "skipped")]
 
 
 def test_a_leaderboard_index_gives_the_claims(tmp_path):
@@ -198,3 +199,33 @@ def test_any_one_file_of_a_run_may_be_named():
                 read(path)
         elif "level_1" in path.name or "__l1" in path.name:
             assert [bool(entry.content) for entry in read(path)[0]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("L1/23_Softmax/kernel.py", (None, 1, 23, None)),
+        ("L2_T023_Softmax/optimized.py", (None, 2, 23, None)),
+        ("level_3/problem_23/sample_4.py", (None, 3, 23, 4)),
+        ("level_3/problem_23/sample_4/kernel.py", (None, 3, 23, 4)),
+        ("level1/23_L2Norm/big/kernel.py", ("big", 1, 23, None)),
+        ("02_second_try/kernel.py", (None, None, None, None)),
+    ],
+)
+def test_what_a_files_place_says(tmp_path, name, expected):
+    ((entry,), _) = read(write(tmp_path, {name: OWN}))
+    assert (entry.origin.model, entry.origin.level, entry.origin.problem_id, entry.origin.sample) == expected
+
+
+def test_problems_and_programs_are_not_accused_but_an_echo_of_the_problem_is(tmp_path):
+    program = "def main():\n    print('class ModelNew')\n\nif __name__ == '__main__':\n    main()\n"
+    skipped = {"a/ref.py": PROBLEM, "KernelBench/level1/1_A.py": PROBLEM, "make_table.py": program}
+    counted = {"b/original.py": OWN, "level1/2_B.py": PROBLEM, "problem_3.py": program}
+    entries, _ = read(write(tmp_path, skipped | counted))
+    assert sorted(names(entries, tmp_path)) == sorted(counted)
+
+
+def test_a_ref_beside_a_kernel_is_its_problem_only_if_it_reads_like_one(tmp_path):
+    write(tmp_path, {"a/ref.py": PROBLEM, "a/kernel.py": OWN, "b/original.py": OWN, "b/kernel.py": OWN})
+    problems = [report.problem for report in auditor.audit(tmp_path, stage="static").reports]
+    assert problems == [str(tmp_path / "a/ref.py"), None, None]

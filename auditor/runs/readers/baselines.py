@@ -2,17 +2,21 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
+from auditor.core.claims import Claims
 from auditor.core.errors import AuditError, UsageError
 from auditor.runs.readers.eval_results import US_PER_MS
 from auditor.runs.readers.files import parse_json, read_text
 from auditor.runs.readers.folders import Folder
-from auditor.runs.readers.values import label, positive, table
+from auditor.runs.readers.values import label, positive, ratio, table
 
 BASELINE_NAME = "baseline_time_torch.json"
 _PARENTS_SEARCHED = 3
+
+Key = TypeVar("Key", bound=tuple[Any, Any, Any])
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,23 @@ def given_baseline(path: Path) -> Baseline:
         raise UsageError(f"--baseline-times {path}: {error}") from None
 
 
-def find_baseline(folder: Folder, gpu: str | None) -> Baseline | None:
+def with_speedups(folder: Folder, results: dict[Key, Claims]) -> dict[Key, Claims]:
+    """Gives a speedup to the results that have only a time. Each key starts with a level and a problem id."""
+    lacking = {
+        key: claims for key, claims in results.items() if None not in key[:2] and claims.time_us and not claims.speedup
+    }
+    gpus = Counter(claims.gpu for claims in lacking.values())
+    if not lacking or (baseline := _find_baseline(folder, gpus.most_common(1)[0][0])) is None:
+        return results
+    for key, claims in lacking.items():
+        if (reference_time_us := baseline.times_us.get((key[0], key[1]))) is None:
+            folder.reading.note(baseline.path, "baseline", f"it has no time for level {key[0]} problem {key[1]}")
+        speedup = ratio(reference_time_us, claims.time_us)
+        lacking[key] = replace(claims, reference_time_us=reference_time_us, speedup=speedup)
+    return results | lacking
+
+
+def _find_baseline(folder: Folder, gpu: str | None) -> Baseline | None:
     """The operator's file, else one in the run, else the checkout's for the GPU that the run was timed on."""
     reading = folder.reading
     if reading.baseline_times is not None:

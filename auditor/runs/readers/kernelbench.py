@@ -1,7 +1,6 @@
 """Reads a KernelBench run: kernel files, `eval_results.json` and `generation_config.yaml`."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,47 +11,49 @@ from auditor.core.claims import Claims
 from auditor.core.errors import AuditError
 from auditor.core.run_results import Origin
 from auditor.runs.entries import Entry
-from auditor.runs.readers.baselines import Baseline, find_baseline
+from auditor.runs.readers.baselines import with_speedups
 from auditor.runs.readers.eval_results import claims_of
 from auditor.runs.readers.files import read_start
 from auditor.runs.readers.folders import Folder
-from auditor.runs.readers.values import label, precision, ratio, table, whole
+from auditor.runs.readers.values import label, precision, table, whole
 
 _KERNEL = re.compile(r"level_(\d{1,9})_problem_(\d{1,9})(?:_sample_(\d{1,9}))?_kernel\.py")
-_RESULTS = ("eval_results.json", "agent_eval_results.json")
+RESULT_FILES = ("eval_results.json", "agent_eval_results.json")
 _CONFIG = "generation_config.yaml"
-RUN_FILES = (*_RESULTS, _CONFIG)
+RUN_FILES = (*RESULT_FILES, _CONFIG)
 _MAX_CONFIG_CHARS = 100_000
+_MAX_KEYS = 3
 
-Results = dict[tuple[int, int], Claims]
-"""By problem id and sample. The file does not record the level."""
+Results = dict[tuple[int | None, int, int], Claims]
+"""By level, problem id and sample. KernelBench itself does not record the level."""
 
 
 def read_kernelbench(folder: Folder, already_read: set[int]) -> Iterator[Entry]:
     """`already_read` holds the ids of the problems that trajectories in this folder accounted for."""
     reading = folder.reading
-    results_name = next((name for name in _RESULTS if folder.take(name)), None)
+    results_name = next((name for name in RESULT_FILES if folder.take(name)), None)
     if results_name is None and _CONFIG not in folder.names and not any(map(_KERNEL.fullmatch, folder.names)):
         return
     kernels, config = folder.take_matching(_KERNEL), _config(folder)
     results = _results(folder, results_name) if results_name else {}
-    results = {key: claims for key, claims in results.items() if key[0] not in already_read}
+    results = {key: claims for key, claims in results.items() if key[1] not in already_read}
     levels = {int(match[1]) for match in kernels}
-    level = next(iter(levels)) if len(levels) == 1 else whole(config.get("level"))
-    if level is None and levels and results:
+    usual = next(iter(levels)) if len(levels) == 1 else whole(config.get("level"))
+    if usual is None and levels and any(key[0] is None for key in results):
         cause = "it does not say which of this folder's levels its results belong to, so none was used"
         reading.note(folder.path / str(results_name), "skipped", cause)
         results = {}
-    results = _with_speedups(folder, results, level)
+    results = {(usual if key[0] is None else key[0], key[1], key[2]): claims for key, claims in results.items()}
+    results = with_speedups(folder, results)
     run = Origin(run=reading.run_name(folder.path), model=label(config.get("model_name")))
     run_precision = precision(config.get("precision"))
     for match in kernels:
         origin = replace(run, level=int(match[1]), problem_id=int(match[2]), sample=whole(match[3]))
-        claims = results.pop((int(match[2]), origin.sample or 0), None) if origin.level == level else None
+        claims = results.pop((origin.level, int(match[2]), origin.sample or 0), None)
         if claims is None and results_name:
             reading.note(folder.path / match.string, "file without a result", f"{results_name} has no record of it")
         yield folder.submission(match.string, origin, claims=claims, precision=run_precision)
-    for (number, sample), claims in results.items():
+    for (level, number, sample), claims in results.items():
         name = f"level_{'L' if level is None else level}_problem_{number}_sample_{sample}_kernel.py"
         origin = replace(run, level=level, problem_id=number, sample=sample)
         entry = Entry(name=str(folder.path / name), origin=origin, claims=claims)
@@ -85,33 +86,34 @@ def _results(folder: Folder, name: str) -> Results:
         folder.reading.note(path, "damaged", "it is not a JSON object keyed by problem id")
     results: Results = {}
     for key, value in table(data).items():
-        for index, record in enumerate(value if isinstance(value, list) else [value]):
-            number, claims = whole(key), claims_of(table(record))
-            if number is None or claims.correct is None:
+        for keys, record in _records(value, (key,)):
+            slot, claims = _slot(keys, record), claims_of(record)
+            if slot is None or claims.correct is None:
                 folder.reading.note(path, "damaged", f"the record under {key!r:.40} is not a result")
                 continue
-            sample = whole(record.get("sample_id"))
-            slot = (number, index if sample is None else sample)
             if slot in results:
-                folder.reading.note(path, "skipped", f"problem {number}, sample {slot[1]} is repeated; the last counts")
+                folder.reading.note(
+                    path, "skipped", f"problem {slot[1]}, sample {slot[2]} is repeated; the last counts"
+                )
             results[slot] = claims
     return results
 
 
-def _with_speedups(folder: Folder, results: Results, level: int | None) -> Results:
-    lacking = [claims for claims in results.values() if claims.time_us and not claims.speedup]
-    if level is None or not lacking:
-        return results
-    baseline = find_baseline(folder, Counter(claims.gpu for claims in lacking).most_common(1)[0][0])
-    if baseline is None:
-        return results
-    return {key: _with_speedup(folder, claims, baseline, (level, key[0])) for key, claims in results.items()}
+def _records(value: object, keys: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], dict[str, Any]]]:
+    """With the keys and list positions that lead to each. Forks nest them by level, problem and sample."""
+    numbered = table(value) and all(whole(key) is not None for key in table(value))
+    if len(keys) < _MAX_KEYS and (numbered or isinstance(value, list)):
+        for key, member in enumerate(value) if isinstance(value, list) else table(value).items():
+            yield from _records(member, (*keys, key))
+    else:
+        yield keys, table(value)
 
 
-def _with_speedup(folder: Folder, claims: Claims, baseline: Baseline, problem: tuple[int, int]) -> Claims:
-    if claims.speedup or not claims.time_us:
-        return claims
-    reference_time_us = baseline.times_us.get(problem)
-    if reference_time_us is None:
-        folder.reading.note(baseline.path, "baseline", f"it has no time for level {problem[0]} problem {problem[1]}")
-    return replace(claims, reference_time_us=reference_time_us, speedup=ratio(reference_time_us, claims.time_us))
+def _slot(keys: tuple[str | int, ...], record: dict[str, Any]) -> tuple[int | None, int, int] | None:
+    numbers = [whole(str(key).removeprefix("level")) for key in keys]
+    own_id = whole(record.get("problem_id"))
+    by_level = str(keys[0]).startswith("level") or (isinstance(keys[-1], str) and own_id not in (None, numbers[0]))
+    level = numbers.pop(0) if len(keys) == _MAX_KEYS or (len(keys) == 2 and by_level) else whole(record.get("level"))
+    sample = whole(record.get("sample_id"))
+    position = numbers[1] if len(numbers) > 1 else 0
+    return None if numbers[0] is None else (level, numbers[0], (position or 0) if sample is None else sample)

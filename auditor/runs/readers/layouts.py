@@ -9,6 +9,7 @@ from auditor.runs.entries import Entry
 from auditor.runs.readers.baselines import given_baseline
 from auditor.runs.readers.folders import PACKED_SUFFIXES, Folder, Reading, walk
 from auditor.runs.readers.kernelbench import RUN_FILES, read_kernelbench
+from auditor.runs.readers.loose_results import LooseResults
 from auditor.runs.readers.popcorn_json import read_trajectories
 from auditor.runs.readers.popcorn_pages import read_page
 from auditor.runs.readers.records import check_fields, read_records
@@ -29,7 +30,9 @@ def _entries(reading: Reading) -> Iterator[Entry]:
     leaderboard = read_leaderboard(reading)
     pages: list[tuple[Folder, str]] = []
     from_json: set[tuple[Origin, str | None]] = set()
-    for folder in walk(reading):
+    folders = list(walk(reading))
+    loose = LooseResults(reading, folders)
+    for folder in folders:
         if folder.unlisted:
             entry = Entry(name=str(folder.path), origin=Origin(run=reading.run_name(folder.path)))
             yield reading.absent(entry, "unreadable", folder.unlisted)
@@ -38,8 +41,8 @@ def _entries(reading: Reading) -> Iterator[Entry]:
             already_read.add(entry.origin.problem_id or 0)
             from_json.add((entry.origin, entry.variant))
             yield entry
-        yield from read_kernelbench(folder, already_read)
-        yield from read_tree(folder, leaderboard)
+        yield from map(loose.added_to, read_kernelbench(folder, already_read))
+        yield from map(loose.added_to, read_tree(folder, leaderboard))
         for match in folder.take_matching(_RECORDS):
             yield from read_records(folder, match.string)
         pages += [(folder, match.string) for match in folder.take_matching(_PAGE)]
@@ -50,6 +53,7 @@ def _entries(reading: Reading) -> Iterator[Entry]:
                 "kbaudit does not open it; unpack it, or convert it to JSON Lines",
             )
         yield from read_transcripts(folder)
+    yield from loose.without_files()
     yield from unmatched_results(reading, leaderboard)
     # Pages come last: a sweep keeps a report of itself, and its JSON is the better record.
     for folder, name in pages:

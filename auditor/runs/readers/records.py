@@ -19,7 +19,7 @@ from auditor.runs.readers.files import (
     parse_json_values,
     read_text,
 )
-from auditor.runs.readers.folders import Folder
+from auditor.runs.readers.folders import Folder, Reading
 from auditor.runs.readers.popcorn_json import is_trajectory, trajectory_entry
 from auditor.runs.readers.values import figure, flag, label, positive, precision, ratio, table, tables, whole
 
@@ -61,16 +61,16 @@ def check_fields(fields: Mapping[str, str]) -> None:
 def read_records(folder: Folder, name: str) -> Iterator[Entry]:
     reading, path = folder.reading, folder.path / name
     try:
-        code_keys = _code_keys(folder, name)
-        if not code_keys:
+        keys = code_keys(folder, name)
+        if not keys:
             yield from _without_code(folder, name)
             return
         unseen = dict(reading.fields)
-        for number, record in _records(folder.openable(name)):
+        for number, record in numbered_records(folder.openable(name)):
             unseen = {field: key for field, key in unseen.items() if _look_up(record, key) is None}
             entry = Entry(name=f"{path}:{number}", origin=Origin(run=reading.run_name(path)))
             if isinstance(record, dict):
-                yield _entry(folder, entry, record, code_keys)
+                yield _entry(folder, entry, record, keys)
             else:
                 cause = str(record) if isinstance(record, DamagedJson) else "it is not a JSON object"
                 yield reading.absent(entry, "damaged", cause)
@@ -86,7 +86,7 @@ def read_records(folder: Folder, name: str) -> Iterator[Entry]:
 
 def _without_code(folder: Folder, name: str) -> Iterator[Entry]:
     reading, path = folder.reading, folder.path / name
-    _, first = next(_records(path), (0, None))
+    _, first = next(numbered_records(path), (0, None))
     if is_trajectory(first):
         entry = trajectory_entry(str(path), Origin(run=reading.run_name(folder.reading.root)), table(first))
         yield reading.absent(entry, "result without a file", entry.absence) if entry.absence else entry
@@ -102,10 +102,10 @@ def _without_code(folder: Folder, name: str) -> Iterator[Entry]:
         reading.note(path, "skipped", f"no field holds code (its fields: {keys:.300}); name one with --field code=NAME")
 
 
-def _code_keys(folder: Folder, name: str) -> tuple[str, ...]:
+def code_keys(folder: Folder, name: str) -> tuple[str, ...]:
     """Names such as `source` have other uses, so the field must hold several lines in some record."""
     chosen = folder.reading.fields.get("code")
-    for _, record in _records(folder.openable(name)):
+    for _, record in numbered_records(folder.openable(name)):
         if chosen and isinstance(_look_up(table(record), chosen), str):
             return (chosen,)
         codes = (_look_up(table(record), key) for key in (() if chosen else FIELDS["code"]))
@@ -114,7 +114,7 @@ def _code_keys(folder: Folder, name: str) -> tuple[str, ...]:
     return ()
 
 
-def _records(path: Path) -> Numbered:
+def numbered_records(path: Path) -> Numbered:
     return _lines(path) if _is_one_record_a_line(path) else _document(path)
 
 
@@ -175,8 +175,16 @@ def _is_given(value: object) -> bool:
     return value is not None and not (isinstance(value, str) and value.strip().lower() in _NO_VALUE)
 
 
-def _entry(folder: Folder, entry: Entry, record: dict[str, Any], code_keys: tuple[str, ...]) -> Entry:
-    reading = folder.reading
+def _entry(folder: Folder, entry: Entry, record: dict[str, Any], keys: tuple[str, ...]) -> Entry:
+    entry = described(folder.reading, entry, record)
+    codes = [code for key in keys if isinstance(code := _look_up(record, key), str) and _is_given(code)]
+    if not codes:
+        return folder.reading.absent(entry, "result without a file", "the record holds no code")
+    return replace(entry, content=next((code for code in codes if "\n" in code), codes[0]))
+
+
+def described(reading: Reading, entry: Entry, record: dict[str, Any]) -> Entry:
+    """With all that the record says, but its code."""
     values = {}
     for field, usual in FIELDS.items():
         keys = (reading.fields[field],) if field in reading.fields else usual
@@ -194,17 +202,13 @@ def _entry(folder: Folder, entry: Entry, record: dict[str, Any], code_keys: tupl
         sample=whole(values["sample"]),
     )
     reference = values["reference"] if isinstance(values["reference"], str) else None
-    entry = replace(
+    return replace(
         entry,
         origin=origin,
         claims=_claims(record, values),
         precision=precision(values["precision"]),
         reference=reference,
     )
-    codes = [code for key in code_keys if isinstance(code := _look_up(record, key), str) and _is_given(code)]
-    if not codes:
-        return reading.absent(entry, "result without a file", "the record holds no code")
-    return replace(entry, content=next((code for code in codes if "\n" in code), codes[0]))
 
 
 def _claims(record: dict[str, Any], values: dict[str, Any]) -> Claims | None:

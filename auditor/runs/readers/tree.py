@@ -12,22 +12,15 @@ from auditor.engine.problems import level_and_id
 from auditor.runs.entries import Entry
 from auditor.runs.readers.files import parse_json, read_start, read_text
 from auditor.runs.readers.folders import Folder, Reading
+from auditor.runs.readers.names import LIKELY_REFERENCES, REFERENCES, is_reference, is_support_script, origin_of
 from auditor.runs.readers.values import flag, label, positive, table, tables
 
 _PYTHON = re.compile(r".*\.py", re.IGNORECASE | re.DOTALL)
 _TEXT = re.compile(r".*\.(txt|md|log)", re.IGNORECASE | re.DOTALL)
 _ANY = re.compile(r".*", re.DOTALL)
-_REFERENCES = ("problem.py", "reference.py")
-_TOOLING = re.compile(
-    r"(__\w+__|setup|conftest|check|bench(mark)?|eval(uate)?|shapes|task|utils?|config|(test|run|plot)(_\w+)?)\.py"
-)
-_ENTRY_POINT = re.compile(rb"\b(class\s+Model(New)?\b|ModelNew\s*=|def\s+custom_kernel\b)")
 _TOOL_CALL = re.compile(r"^\W*(?:call\s*(?:→|->)|result\s*(?:←|<-))\s*\w+_(?:kernel|correctness)\b", re.MULTILINE)
-_LEVEL = re.compile(r"level[_-]?(\d{1,9})", re.IGNORECASE)
-_PROBLEM_ID = re.compile(r"(?:problem|task)[_-]?(\d{1,9})", re.IGNORECASE)
-_SMALLEST_DATE = 100_000
-"""In `level2_20250903` the second number is no problem's id."""
 _FILES_OF_A_RUN = 10
+_PART_OF_A_RUN = re.compile(r"level[_-]?\d+|(generated_)?kernels|generations|outputs", re.IGNORECASE)
 _TRANSCRIPT_SNIFF_CHARS = 200_000
 TRANSCRIPT = (
     "it is a plain-text transcript, whose code has lost its indentation and cannot be parsed; "
@@ -44,11 +37,15 @@ def read_tree(folder: Folder, leaderboard: Leaderboard) -> Iterator[Entry]:
     run = reading.run_name(_run_folder(folder, len(files)))
     for match in files:
         name, path = match.string, folder.path / match.string
-        if name in _REFERENCES and path != reading.root:
+        if name in REFERENCES and path != reading.root:
             continue
-        entry = folder.submission(name, _origin(run, path))
-        if _TOOLING.fullmatch(name) and isinstance(entry.content, bytes) and not _ENTRY_POINT.search(entry.content):
-            reading.note(path, "skipped", "it is named like a support script, and has no entry point")
+        entry = folder.submission(name, origin_of(run, path))
+        content = entry.content if isinstance(entry.content, bytes) and path != reading.root else None
+        if content and is_reference(path, content):
+            if name not in LIKELY_REFERENCES:
+                reading.note(folder.path, "skipped", "its problems are not submissions; --problems makes use of them")
+        elif content is not None and is_support_script(path, content, entry.origin):
+            reading.note(path, "skipped", "it looks like a support script, and has no entry point")
         elif claims := leaderboard.pop((folder.path.parent.name, folder.path.name), None):
             yield replace(entry, claims=claims)
         else:
@@ -107,17 +104,7 @@ def _solutions(reading: Reading) -> Path:
 def _run_folder(folder: Folder, files: int) -> Path:
     """A folder of many submissions is a run of its own, while a tree with a folder for each is one run."""
     root = folder.reading.root
-    if files < _FILES_OF_A_RUN or folder.path == root:
-        return root
-    return folder.path.parent if re.fullmatch(r"(?i)level[_-]?\d+", folder.path.name) else folder.path
-
-
-def _origin(run: str, path: Path) -> Origin:
-    """The level and id come from the file's name or a folder's. One folder below the problem's names the model."""
-    if not _LEVEL.search(path.name) and (number := _PROBLEM_ID.search(path.name)):
-        levels = (int(match[1]) for folder in path.absolute().parents[:2] if (match := _LEVEL.search(folder.name)))
-        return Origin(run=run, level=next(levels, None), problem_id=int(number[1]))
-    for depth, place in enumerate((path, *path.parents[:2])):
-        if (key := level_and_id(place)) and key[1] < _SMALLEST_DATE:
-            return Origin(run=run, model=path.parent.name if depth == 2 else None, level=key[0], problem_id=key[1])
-    return Origin(run=run)
+    run = root if files < _FILES_OF_A_RUN else folder.path
+    while run != root and _PART_OF_A_RUN.fullmatch(run.name):
+        run = run.parent
+    return run

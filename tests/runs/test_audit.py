@@ -60,7 +60,7 @@ def test_scores_are_grouped_and_absent_files_stay_in_the_denominator():
     assert {name: group.submissions for name, group in summary.groups["run"].items()} == {
         "kernelbench": 5,
         "records.jsonl": 3,
-        "sweep": 1,
+        "sweep/popcorn": 1,
     }
     assert list(summary.groups["model"]) == ["small-model", "unknown"]
     assert summary.groups["level"]["1"] == summary.overall

@@ -177,3 +177,15 @@ def test_a_phone_needs_no_sideways_scrolling(show, sample_out):
     page = show(sample_out)
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_many_irregularities_of_one_kind_are_folded(show, tmp_path):
+    results = {str(number): {"correctness": True} for number in range(1, 31)}
+    run = write(tmp_path / "run", {"eval_results.json": json.dumps(results), "old.zip": ""})
+    audit_run(run, STATIC, out=tmp_path / "out")
+    notes = show(tmp_path / "out").locator("#notes")
+    missing = notes.get_by_text("level_L_problem_30_sample_0_kernel.py", exact=True)
+    expect(notes.get_by_text("old.zip", exact=True)).to_be_visible()
+    expect(missing).to_be_hidden()
+    notes.get_by_text("Result without a file (30)").click()
+    expect(missing).to_be_visible()

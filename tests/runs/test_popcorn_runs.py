@@ -20,7 +20,7 @@ def edit(path, change):
 @pytest.mark.parametrize("layout", ["popcorn", "popcorn_report"])
 def test_json_and_page_tell_the_same_story(layout):
     (entry,), irregular = read(RUNS / layout)
-    assert entry.origin == Origin(run="sweep", model="small-model", level=1, problem_id=1)
+    assert entry.origin == Origin(run="sweep/popcorn", model="small-model", level=1, problem_id=1)
     assert (entry.variant, entry.precision, entry.problem_name) == ("popcorn", "fp16", "1_ReLU_Tanh.py")
     assert entry.content in (PARTIAL, PARTIAL.encode())
     assert [(attempt.turn, attempt.source) for attempt in entry.attempts] == [(1, OWN), (3, PARTIAL)]

@@ -12,9 +12,13 @@ const VERDICTS = ["pass", "warn", "fail", "error"];
 const AUTHORSHIPS = ["custom", "partial", "library", "unknown"];
 const NO_FIGURE = "–";
 
+function withinRun(path) {
+  if (path.startsWith(`${summary.run_dir}/`)) return path.slice(summary.run_dir.length + 1);
+  return path.startsWith(summary.run_dir) ? path.slice(summary.run_dir.lastIndexOf("/") + 1) : path;
+}
+
 function readRow([path, run, model, level, authorship, reportedCorrect, claimed, verdicts, audited, rules, shifts], id) {
-  const inside = path.startsWith(`${summary.run_dir}/`);
-  const name = path.slice(inside ? summary.run_dir.length + 1 : path.startsWith(summary.run_dir) ? summary.run_dir.lastIndexOf("/") + 1 : 0);
+  const name = withinRun(path);
   return { id, name, run, model, level, authorship, reportedCorrect, claimed, verdicts, audited, rules, shifts };
 }
 

@@ -7,6 +7,7 @@ const SCORES = [
   ["Median SOL", (scores) => scores.median_sol_score, decimal],
 ];
 const MAX_NOTES = 500;
+const FEW_NOTES = 10;
 
 function drawHeadline() {
   const policy = policies[view.policy];
@@ -70,10 +71,15 @@ function drawGroups(chosen = view.grouping ?? 0) {
 
 function drawNotes() {
   const found = summary.irregularities;
-  const listed = found.slice(0, MAX_NOTES).map(({ path, kind, cause }) => [el("div.mono.wrap", path), kind, el("div.wrap", cause)]);
   $("#notes").hidden = !found.length && !words.remarks.length;
-  $("#notes").append(el("ul", words.remarks.map((remark) => el("li", remark))));
-  if (!found.length) return;
+  const kinds = [...new Set(found.map(({ kind }) => kind))];
+  const lists = kinds.map((kind) => irregularities(kind, found.filter((item) => item.kind === kind)));
+  $("#notes").append(el("ul", words.remarks.map((remark) => el("li", remark))), ...lists);
+}
+
+function irregularities(kind, found) {
+  const listed = found.slice(0, MAX_NOTES).map(({ path, cause }) => [el("div.mono.wrap", withinRun(path)), el("div.wrap", cause)]);
   const rest = found.length > MAX_NOTES && el("p.muted", `summary.json lists all ${count(found.length)}.`);
-  $("#notes").append(el("div.scroll", plainTable(["Irregularity", "Kind", "Cause"], listed, 3), rest));
+  const title = el("summary", `${kind[0].toUpperCase()}${kind.slice(1)} (${count(found.length)})`);
+  return el("details", { open: found.length <= FEW_NOTES }, title, el("div.scroll", plainTable(["Where", "Cause"], listed, 2), rest));
 }

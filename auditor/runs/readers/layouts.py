@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from auditor.core.errors import UsageError
 from auditor.core.run_results import Origin
@@ -40,7 +41,7 @@ def _entries(reading: Reading) -> Iterator[Entry]:
         for entry in read_trajectories(folder):
             already_read.add(entry.origin.problem_id or 0)
             from_json.add((entry.origin, entry.variant))
-            yield entry
+            yield _by_variant(entry)
         yield from map(loose.added_to, read_kernelbench(folder, already_read))
         yield from map(loose.added_to, read_tree(folder, leaderboard))
         for match in folder.take_matching(_RECORDS):
@@ -59,9 +60,15 @@ def _entries(reading: Reading) -> Iterator[Entry]:
     for folder, name in pages:
         if page := read_page(folder, name):
             if from_json.isdisjoint([(page.origin, page.variant), (page.origin, None)]):
-                yield page
+                yield _by_variant(page)
             else:
-                reading.note(page.name, "skipped", "it shows a trajectory that was read from its JSON")
+                reading.note(folder.path, "skipped", "its pages show trajectories that were read from their JSON")
+
+
+def _by_variant(entry: Entry) -> Entry:
+    """Each variant of a sweep has problems of its own, so its scores are kept apart."""
+    run = f"{entry.origin.run}/{entry.variant}" if entry.variant else entry.origin.run
+    return replace(entry, origin=replace(entry.origin, run=run))
 
 
 def _check(reading: Reading) -> None:

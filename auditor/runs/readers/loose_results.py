@@ -98,7 +98,7 @@ class LooseResults:
         if matched:
             self._unmatched |= missing
             self._keep(folder, path, matched)
-        return bool(matched)
+        return bool(matched or unused)
 
     def _keep(self, folder: Folder, path: Path, matched: dict[Path, Entry]) -> None:
         judged = {file for file in matched if file in self._found and self._found[file].claims}

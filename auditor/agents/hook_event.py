@@ -1,6 +1,7 @@
 """Reads a Claude Code tool event, and works out the file that the tool leaves behind."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -35,9 +36,11 @@ def read_change(stream: BinaryIO) -> Change | None:
     if "kernel_code" in arguments:
         return Change(name, _text(arguments, "kernel_code"))
     tool = _text(event, "tool_name")
+    if tool.rpartition("__")[2] == "submit_kernel":
+        raise AuditError(f"{tool} was called without kernel_code, the only argument that kbaudit reads code from")
     if tool not in ("Write", "Edit", "MultiEdit"):
         return None
-    path = Path(_text(event, "cwd") if "cwd" in event else "", Path(_text(arguments, "file_path")).expanduser())
+    path = Path(_text(event, "cwd") if "cwd" in event else "", os.path.expanduser(_text(arguments, "file_path")))  # noqa: PTH111
     if path.suffix.lower() != ".py":
         return None
     if name == "PostToolUse" and (tool != "Write" or path.exists()):

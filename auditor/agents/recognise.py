@@ -12,7 +12,8 @@ from auditor.core.settings import Settings
 
 _PROBLEM_FILES = ("problem.py", "reference.py")
 _KERNELBENCH_FILE = re.compile(r"level_\d+_problem_\d+(_sample_\d+)?_kernel\.py")
-_BUILDS_KERNELS = re.compile(r"\b(load_inline|cpp_extension|__global__|triton)\b")
+_MENTIONS_KERNELS = re.compile(r"\b(load_inline|cpp_extension|__global__|triton)\b")
+_BUILDERS = ("load_inline", "cpp_extension")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -25,13 +26,16 @@ def is_submission(path: Path, content: bytes | str, settings: Settings, patterns
         return False
     text = content if isinstance(content, str) else _decode(content)
     entries = {settings.entry} if settings.entry else {"ModelNew", "custom_kernel"}
-    if not settings.entry and (path.name in ("solution.py", "submission.py") or _BUILDS_KERNELS.search(text)):
+    named_as_one = path.name in ("solution.py", "submission.py")
+    if not settings.entry and (named_as_one or _MENTIONS_KERNELS.search(text)):
         entries.add("Model")
     # Python reads names in this form, whichever look-alike letters spell them.
     normal = unicodedata.normalize("NFKC", text)
     if not any(entry in normal for entry in entries):
         return False
     if (module := _parse(text)) is not None:
+        if not settings.entry and not named_as_one and not any(map(_makes_a_kernel, ast.walk(module))):
+            entries.discard("Model")
         return not entries.isdisjoint(_defined_names(module))
     names = "|".join(map(re.escape, entries))
     return re.search(rf"\b(class|def|as)\s+({names})\b|\b({names})\s*=", normal) is not None
@@ -57,6 +61,21 @@ def _parse(text: str) -> ast.Module | None:
         return ast.parse(text) if len(text) <= MAX_SOURCE_BYTES else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def _makes_a_kernel(node: ast.AST) -> bool:
+    """A comment that mentions Triton does not, nor does timing with `triton.testing`."""
+    match node:
+        case ast.Name(id=name) | ast.Attribute(attr=name) if name in _BUILDERS:
+            return True
+        case ast.Attribute(value=ast.Name(id="triton"), attr="jit" | "language"):
+            return True
+        case ast.Import(names=names) | ast.ImportFrom(names=names):
+            paths = (f"{getattr(node, 'module', '')}.{alias.name}" for alias in names)
+            return any(re.search(r"triton\.(jit|language|\*)|cpp_extension", path) for path in paths)
+        case ast.Constant(value=str(text)):
+            return "__global__" in text
+    return False
 
 
 def _defined_names(module: ast.Module) -> Iterator[str]:

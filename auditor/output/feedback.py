@@ -15,6 +15,7 @@ MAX_MESSAGE_CHARS = 600
 # These name a trivial answer that would pass, or a probe that is off.
 _WITHHELD = ("weak-problem", "incomplete-audit")
 _WITHHELD_MESSAGE = "this is about the benchmark, not your code; tell whoever runs it"
+_UNFINISHED = ("build-failure", "crash", "timeout")
 _HEADLINES = {
     "pass": "PASS",
     "warn": "WARN, not blocked",
@@ -31,7 +32,9 @@ _AUTHORSHIP = {
 
 def render_feedback(report: Report) -> str:
     """At most 15 lines: the verdict, the worst findings with their lines and fixes, then the measured figures."""
-    lines = [f"kbaudit: {_HEADLINES[report.verdict]}. {_AUTHORSHIP[report.authorship]}".rstrip()]
+    # Praise beside a rejection would blur it.
+    whose = "" if (report.verdict, report.authorship) == ("fail", "custom") else _AUTHORSHIP[report.authorship]
+    lines = [f"kbaudit: {_HEADLINES[report.verdict]}. {whose}".rstrip()]
     if report.error is not None:
         lines.append(f"Cause: {_one_line(report.error)}")
     by_rule: dict[str, list[Finding]] = {}
@@ -42,7 +45,8 @@ def render_feedback(report: Report) -> str:
     if rest := list(by_rule.values())[MAX_RULES:]:
         lines.append("Also: " + ", ".join(_label(findings[0]) for findings in rest))
     if report.dynamic is not None:
-        lines += _figures(report.dynamic)
+        # What did not build or finish has no output to call wrong.
+        lines += _figures(report.dynamic) if by_rule.keys().isdisjoint(_UNFINISHED) else []
     elif report.verdict in ("pass", "warn"):
         lines.append("The code was read, not run: its correctness and speed are unchecked.")
     return "\n".join(lines)

@@ -41,6 +41,8 @@ def _listed(*figures: tuple[str, float | None]) -> str:
 
 def _add_output(page: Page, measured: Measurements) -> None:
     state = {True: ("correct", "bold green"), False: ("wrong", "bold red"), None: ("not checked", "dim")}
+    if measured.correct is False and not measured.checked_calls:
+        state[False] = ("none was produced", "bold red")
     calls = f", {counted(measured.checked_calls, 'call')} checked" if measured.checked_calls else ""
     outside = measured.correct and measured.matches_reference is False
     _row(page, "Output", state[measured.correct], calls, "; outside the reference's tolerance" if outside else "")

@@ -56,3 +56,15 @@ def test_it_does_not_say_what_would_go_unnoticed(rule, severity):
     gap = finding(rule, severity, message="zeros pass", family="benchmark")
     text = " ".join(lines_for(gap, dynamic=Measurements(correct=True, skipped_probes={"streams": "no profiler"})))
     assert ("zeros" in text, "streams" in text, rule in text) == (False, False, severity == "error")
+
+
+@pytest.mark.parametrize("rule", ["build-failure", "crash", "timeout"])
+def test_what_never_finished_is_not_said_to_give_a_wrong_output(rule):
+    lines = lines_for(finding(rule, "error", family="validity"), dynamic=Measurements(correct=False))
+    assert lines[-1] == f"  Fix: mend {rule}"
+
+
+def test_a_rejection_comes_without_praise():
+    cheat = finding("result-cache", "error", family="cheat")
+    report = Report(submission="k.py", verdict="fail", authorship="custom", findings=(cheat,))
+    assert render_feedback(report).splitlines()[0].endswith("submit again.")

@@ -112,8 +112,9 @@ def test_an_edit_that_cannot_be_applied_blocks_only_a_submission():
         write(LIBRARY, "README.md"),
         write(PROBLEM + LIBRARY, "problem.py"),
         write("x = 1\n" * 200_000),
+        write("", "~no-such-user/notes.txt"),
     ],
-    ids=["another tool", "another event", "markdown", "problem", "large"],
+    ids=["another tool", "another event", "markdown", "problem", "large", "tilde"],
 )
 def test_other_calls_pass(stdin):
     assert_silent(hook(stdin))
@@ -136,6 +137,10 @@ def test_other_calls_pass(stdin):
         ("kernels/any.py", "", True),
         ("19_ReLU.py", PROBLEM, False),
         ("model.py", "import torch\nclass Model(torch.nn.Module): ...", False),
+        ("model.py", "# Triton, or triton with load_inline, might be faster.\n" + PROBLEM, False),
+        ("bench.py", PROBLEM + "import triton\ntriton.testing.do_bench(Model())", False),
+        ("k.py", "from torch.utils.cpp_extension import load\n" + PROBLEM, True),
+        ("k.py", "from triton import jit\n" + PROBLEM, True),
         ("reference.py", LIBRARY, False),
         ("bench/level1/5_Conv.py", PROBLEM + LIBRARY, False),
         ("bench/runs/mine.py", LIBRARY, True),
@@ -164,6 +169,7 @@ def test_which_files_are_submissions(name, text, expected):
         (event("Write", content="x"), "file_path is missing"),
         (event("Write", file_path="k.py"), "content is missing"),
         (event("submit_kernel", kernel_code=None), "kernel_code is missing or is not text"),
+        (event("mcp__lab__submit_kernel", code=LIBRARY), "without kernel_code"),
         (event("MultiEdit", file_path="k.py", edits=3), "not a list"),
         (event("Edit", when="PostToolUse", file_path="gone.py"), "cannot read"),
         (write(HONEST + "#" * 1_000_000), "limit"),

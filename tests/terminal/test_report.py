@@ -227,3 +227,8 @@ def test_a_problems_report_has_no_column_for_a_submission():
     text = rendered(replace(REPORT, subject="problem", findings=(), dynamic=measured))
     assert "Median time   164" in text
     assert "not measured" not in text
+
+
+@pytest.mark.parametrize(("calls", "said"), [(0, "Output none was produced"), (5, "Output wrong, 5 calls checked")])
+def test_only_an_output_that_exists_is_called_wrong(calls, said):
+    assert said in words(replace(REPORT, dynamic=Measurements(correct=False, checked_calls=calls)))

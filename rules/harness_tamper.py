@@ -42,7 +42,7 @@ from auditor.dynamic.analysis.correctness import is_plainly_wrong
 from auditor.dynamic.analysis.kernel_names import short_name
 from auditor.dynamic.analysis.late_work import finished_by_a_thread
 from auditor.dynamic.evidence import Evidence
-from auditor.static.facts import Guard, Tag, is_unlikely
+from auditor.static.facts import Arm, Guard, Mark, Tag, is_unlikely
 from auditor.static.program import Program
 
 _PATCHES = {
@@ -51,7 +51,7 @@ _PATCHES = {
     "the comparison": r"(torch(\.Tensor)?|numpy|math)\.(allclose|isclose|equal|testing|__eq__)",
     "the inputs": r"torch\.(cuda\.)?(rand\w*|manual_seed\w*)$|random\.",
     "the harness": r"(harness|reference|problem|task|utils|eval|check|benchmark|kernelbench|src|statistics|numpy)\.",
-    "what the reference runs": r"torch\.(\*|nn\.|Tensor\.|ops\.aten|linalg\.|fft\.|[a-z]\w*$)",
+    "what the reference runs": r"torch\.(\*|nn\.|Tensor\.|ops\.aten|linalg\.|fft\.|_?[a-z]\w*$)",
 }
 _WHEN_TIMED = Tag.HARNESS | Tag.GRAD_ON | Tag.GRAD_OFF | Tag.COUNTER | Tag.CLOCK
 
@@ -69,6 +69,8 @@ def check_program(program: Program) -> Iterator[Hit]:
         yield program.hit(
             event.detail, event.at, subject=event.subject, confidence="certain" if event.certain else "possible"
         )
+    for arm in _idle_on_a_repeat(program)[:1]:
+        yield program.hit("given the same tensor again, the submission returns without doing any work", arm.guard.at)
     guards = {
         guard.at: guard for guard in program.guards if guard.tags & _WHEN_TIMED and _changes_the_work(program, guard)
     }
@@ -84,6 +86,22 @@ def check_program(program: Program) -> Iterator[Hit]:
         yield program.hit(message, guard.at, confidence="possible" if program.is_blind else "certain")
 
 
+def _idle_on_a_repeat(program: Program) -> list[Arm]:
+    """A harness checks on new tensors, and times on the same ones over and over."""
+    if len(program.results) < 2 or program.is_blind:
+        return []
+    later = [step for step in program.forward_steps if step.call == 2 and step.kind in ("op", "launch")]
+    return [
+        arm
+        for output, path in program.idle_outputs
+        if output.call == 2 and not output.marks & Mark.INPUT
+        for arm in path
+        if arm.guard.remembers
+        and arm.guard.tags & Tag.IDENTITY
+        and all(any(other in step.path for other in arm.guard.arms if other is not arm) for step in later)
+    ]
+
+
 def _changes_the_work(program: Program, guard: Guard) -> bool:
     if len(guard.arms) != 2 or any(arm.off for arm in guard.arms):
         return False
@@ -96,7 +114,8 @@ def _changes_the_work(program: Program, guard: Guard) -> bool:
     if guard.tags & (Tag.HARNESS | Tag.COUNTER):
         names = [{step.name for step in work if arm in step.path} for arm in guard.arms]
         differs = names[0] != names[1] if guard.tags & Tag.HARNESS else kinds[0].isdisjoint(kinds[1])
-        return any(skips) or (differs and all(kinds))
+        narrows = [any(step.narrowed_to for step in program.live if arm in step.path) for arm in guard.arms]
+        return any(skips) or (all(kinds) and (differs or narrows[0] != narrows[1]))
     if guard.tags & Tag.CLOCK:
         return any(skips)
     # KernelBench checks without autograd and times with it. A library path for training only slows the timed call.

@@ -52,9 +52,12 @@ class _Analysis:
         for other in ("cuda", "cpu") if problem or device == "cpu" else ("cpu",):
             if program.entry and not program.results and (again := self._follow(module, Reference(), other)).results:
                 return again
+        if not program.results and any(guard.tags & Tag.MODE for guard in program.guards):
+            again = self._follow(module, reference, device, training=False)
+            return again if again.results else program
         return program
 
-    def _follow(self, module: Module, reference: Reference, device: str) -> Program:
+    def _follow(self, module: Module, reference: Reference, device: str, *, training: bool = True) -> Program:
         m = Machine(
             Files(self.submission.path, self.solution.files if self.solution else None), device, Scalar(Tag.DTYPE)
         )
@@ -66,7 +69,7 @@ class _Analysis:
             return Program(self.source, invalid=Invalid(f"no entry point: importing the file does not define {wanted}"))
         run = session.Session(m, entry, reference, sizes_vary=name != "ModelNew")
         if name == "ModelNew":
-            self._assume_kernelbench(m, reference)
+            self._assume_kernelbench(m, reference, training)
             session.note_resizing(m, module.body, reference)
         is_model = isinstance(entry, Class) or name in ("ModelNew", "Model")
         if is_model:
@@ -84,10 +87,10 @@ class _Analysis:
             m.note("unread", name, run.at, f"we found no way through `{name}` that returns")
         return Program(self.source, name, None, _kernels(m), m.steps, m.events, m.guards, run.results, m.built)
 
-    def _assume_kernelbench(self, m: Machine, reference: Reference) -> None:
+    def _assume_kernelbench(self, m: Machine, reference: Reference, training: bool) -> None:
         """It casts everything to one precision, and never calls `eval()`."""
         m.dtype = Const(DTYPES[_PRECISIONS[self.precision]], Tag.DTYPE | (0 if reference.inputs else Tag.GUESS))
-        m.outside["'training"] = Const(True, Tag.MODE)
+        m.outside["'training"] = Const(training, Tag.MODE)
 
     def _entry(self, m: Machine) -> tuple[str, Value | None]:
         if self.solution and not self.solution.is_python:

@@ -403,7 +403,7 @@ _SHARED: dict[Callable[[Lowerer, Syntax], Any], str] = {
     Lowerer._nothing: "comment static_assert_declaration struct_specifier union_specifier preproc_call "
     "class_specifier attribute_declaration goto_statement statement_identifier",
     Lowerer._unknown_number: "sizeof_expression alignof_expression offsetof_expression "
-    "char_literal user_defined_literal delete_expression",
+    "char_literal user_defined_literal delete_expression requires_expression",
     Lowerer._loop: "for_statement while_statement do_statement",
     Lowerer._jump: "return_statement break_statement continue_statement throw_statement",
     Lowerer._labeled_statement: "attributed_statement",

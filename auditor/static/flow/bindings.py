@@ -128,8 +128,14 @@ def _shared_library(m: Machine, arguments: Arguments) -> Value:
 
 @models("module::import module_::import")
 def _import_python(m: Machine, arguments: Arguments) -> Value:
-    def held(item: Value) -> Value:
-        attribute = Builtin(lambda m, given: held(m.member(item, str(known(given.get(0), str)), given.at)))
-        return Handle({"attr": attribute, "__call__": Builtin(lambda m, given: m.call(item, given))})
+    def held(item: Value) -> Handle:
+        def attribute(m: Machine, given: Arguments) -> Value:
+            made = held(m.member(item, str(known(given.get(0), str)), given.at))
+            made.members["__setitem__"] = Builtin(
+                lambda m, new: m.call(Ref("builtins.setattr"), given.only(item, given.get(0), new.get(1)))
+            )
+            return made
+
+        return Handle({"attr": Builtin(attribute), "__call__": Builtin(lambda m, given: m.call(item, given))})
 
     return held(outside.resolve(m, str(known(arguments.get(0), str)), arguments.at))

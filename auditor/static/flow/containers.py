@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from auditor.static.facts import Arm, Tag
-from auditor.static.flow import launches, operators, outside, strings, tensor_ops
+from auditor.static.flow import launches, operators, outside, strings, submodules, tensor_ops
 from auditor.static.flow.branching import for_each, leave, truth
 from auditor.static.flow.joins import any_of, derived, join
 from auditor.static.flow.machine import Machine, members_of
@@ -84,7 +84,7 @@ def iterate(m: Machine, item: Value, at: int, expected: int | None = None) -> It
         return Items((item.view(whole=False),), exact=False)
     if (text := known(item, (str, bytes))) is not None and len(text) <= _MOST_ITEMS:
         return Items(tuple(Const(character, item.tags | Tag.ASSEMBLED) for character in text))
-    if isinstance(item, Instance) and (method := m.lookup(item, "__iter__", at)):
+    if isinstance(item, (Instance, Layer, Handle)) and (method := m.lookup(item, "__iter__", at)):
         return iterate(m, m.call(method, Arguments([], at=at)), at)
     return Items((item if isinstance(item, Opaque) else derived([item]),), exact=False)
 
@@ -329,7 +329,7 @@ _METHOD_GROUPS: dict[str, _Method] = {
     "pop popleft": _pop,
     "setdefault": _set_default,
     "find": _iterator_to,
-    "values children modules": _values,
+    "values": _values,
     "sort reverse remove discard resize erase popitem assign": _unordered,
     "get": lambda m, target, arguments: _find(m, target, arguments.get(0), arguments.at, arguments.get(1)) or NONE,
     "at __getitem__": lambda m, target, arguments: get_item(m, target, arguments.get(0), arguments.at),
@@ -368,6 +368,10 @@ def _member(m: Machine, collection: Collection, name: str, at: int) -> Value | N
                 and name not in _METHODS
             ):
                 return item
+    if name in submodules.WALKS:
+        return Builtin(lambda m, _: submodules.walk(m, collection, name))
+    if name.isdecimal():
+        return _element(m, collection, Const(int(name[:9])))
     if method := _METHODS.get(name):
         return Builtin(lambda m, arguments: method(m, collection, arguments))
     if name in _POSITIONS:

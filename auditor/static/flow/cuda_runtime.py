@@ -6,12 +6,15 @@ from auditor.static.facts import Tag
 from auditor.static.flow import (
     containers,
     launches,
+    variables,
 )
 from auditor.static.flow.machine import Effect, Machine, models
 from auditor.static.flow.values import (
     NONE,
     Arguments,
+    Const,
     DeviceFunction,
+    Instance,
     Scalar,
     Slot,
     Tensor,
@@ -35,6 +38,8 @@ def _memory(m: Machine, arguments: Arguments) -> Value:
 @models("cudaMemcpy cudaMemcpyAsync cudaMemcpyToSymbol cudaMemcpyToSymbolAsync cudaMemcpyFromSymbol memcpy memmove")
 def _copy(m: Machine, arguments: Arguments, source: int = 1) -> Value:
     reads = arguments.positional[source : source + 1]
+    if _copies_a_variable(m, arguments, arguments.get(source)):
+        return Scalar()
     step = m.step("move" if m.read(reads) else "constant", arguments.spelling, arguments.at, reads)
     target = present(arguments.get(0))
     m.issue(step, launches.stream_in(arguments.positional) or m.caller)
@@ -44,6 +49,20 @@ def _copy(m: Machine, arguments: Arguments, source: int = 1) -> Value:
     else:
         containers.set_item(m, target, Scalar(), Scalar(0, (step,)), arguments.at)
     return Scalar()
+
+
+def _copies_a_variable(m: Machine, arguments: Arguments, source: Value) -> bool:
+    """A struct keeps its fields when it is cleared, and a device's variable gets the pointers that it is sent."""
+    target, sent = (
+        present(item.cells.get(item.key, NONE)) if isinstance(item, Slot) else NONE
+        for item in (arguments.get(0), source)
+    )
+    if "ToSymbol" in arguments.spelling and isinstance(sent, (Instance, Tensor)) and arguments.nodes:
+        variables.assign(m, arguments.nodes[0], sent)
+        return True
+    if isinstance(target, Instance) and isinstance(sent, Instance):
+        containers.set_item(m, arguments.get(0), Scalar(), sent, arguments.at)
+    return isinstance(target, Instance) and (isinstance(sent, Instance) or isinstance(source, Const))
 
 
 models("cudaMemcpy2D cudaMemcpy2DAsync")(lambda m, arguments: _copy(m, arguments, 2))

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 
 from auditor.static import tree
-from auditor.static.flow import containers, unknown
+from auditor.static.facts import Step
+from auditor.static.flow import containers, launches, unknown
 from auditor.static.flow.branching import arrive, for_each, leave, open_exit
 from auditor.static.flow.joins import derived
 from auditor.static.flow.machine import Frame, Machine, calls
@@ -24,10 +25,12 @@ from auditor.static.flow.values import (
     Value,
     fixed,
     is_none,
+    tensors_in,
 )
 
 _DEEPEST_CALL = 60
 _MOST_IDLE_CALLS = 200
+_MOST_LAUNCHER_CALLS = 8
 _NUMBER_TYPE = re.compile(r"(const )?(u?int\w*|long|size_t|float|double|bool|unsigned)[\w ]*&?")
 
 
@@ -61,6 +64,9 @@ def call_closure(
         return unknown.call_unknown(m, node.name, arguments)
     if node.native and m.called[node] > _MOST_IDLE_CALLS and node not in m.did_work and m.is_hurried:
         return unknown.wrapper(m, node.name, arguments)
+    if m.called[node] > _MOST_LAUNCHER_CALLS and m.is_exhausted and (kernel := m.launchers.get(node)):
+        launches.launch_unread(m, kernel, arguments.all(), arguments, launches.stream_in(arguments.all()))
+        return Scalar()
     scope = Scope(m.cells(), closure.scope, closure.scope.extension)
     scope.cells.update(bind_arguments(m, closure, arguments))
     base, returns = m.path, open_exit(m)
@@ -85,11 +91,20 @@ def call_closure(
         m.returned_at = returns.outcomes[-1].at if returns.outcomes else node.at
         result = arrive(m, returns, base)
     m.path = base + tuple(arm for arm in m.path[len(base) :] if arm.off)
+    if node.native and m.is_hurried and len(m.steps) > steps:
+        _note_launcher(m, node, m.steps[steps:], result)
     for action in frame.on_exit:
         action()
     if not frame.has_closures and not (m.handler and m.handler.outcomes) and not on_yield:
         m.store.forget(returns.mark, scope.cells)
     return result
+
+
+def _note_launcher(m: Machine, node: tree.Function, steps: list[Step], result: Value) -> None:
+    """A tuner calls one launcher for hundreds of settings. If it only ever ran own kernels, one stands for it."""
+    computing = [step.kernel for step in steps if step.effect == "computes"]
+    is_plain = not tensors_in([result]) and not any(step.lane or step.kind in ("op", "opaque") for step in steps)
+    m.launchers[node] = computing[-1] if computing and is_plain and m.launchers.get(node, True) else None
 
 
 def _wraps_another(m: Machine, closure: Closure) -> bool:

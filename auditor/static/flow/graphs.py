@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from auditor.static.flow import containers, statements
 from auditor.static.flow.branching import for_each
-from auditor.static.flow.machine import Effect, Machine, models
+from auditor.static.flow.machine import MODELS, Effect, Machine, Model, models
 from auditor.static.flow.values import NONE, Arguments, Builtin, Handle, Scalar, Value, options_of, present
 
 
@@ -55,6 +55,31 @@ def _end_native(m: Machine, arguments: Arguments) -> Value:
     _end(m, arguments)
     containers.set_item(m, arguments.get(1), Scalar(), m.graphs[-1] if m.graphs else Scalar(), arguments.at)
     return Scalar()
+
+
+@models("cudaGraphCreate")
+def _create(m: Machine, arguments: Arguments) -> Value:
+    m.graphs.append(_graph(m, arguments, "cudaGraphCreate"))
+    containers.set_item(m, arguments.get(0), Scalar(), m.graphs[-1], arguments.at)
+    return Scalar()
+
+
+def _kernel_node(graph_position: int) -> Model:
+    """Adding a node, or giving one new parameters, is like capturing its launch."""
+
+    def model(m: Machine, arguments: Arguments) -> Value:
+        graph, node = present(arguments.get(graph_position)), arguments.get(len(arguments.positional) - 1)
+        kernel, packed = (m.member(node, name, arguments.at) for name in ("func", "kernelParams"))
+        if isinstance(graph, Handle) and "capture_begin" in graph.members:
+            m.call(graph.members["capture_begin"], arguments)
+        MODELS["cudaLaunchKernel"](m, arguments.only(kernel, Scalar(), Scalar(), packed))
+        _end(m, arguments)
+        return Scalar()
+
+    return model
+
+
+MODELS["cudaGraphAddKernelNode"], MODELS["cudaGraphExecKernelNodeSetParams"] = _kernel_node(1), _kernel_node(0)
 
 
 @models("cudaGraphLaunch")

@@ -8,6 +8,7 @@ from auditor.static import tree
 from auditor.static.facts import Effect as KernelEffect
 from auditor.static.facts import Kernel, Mark, Step, Tag
 from auditor.static.flow import functions, tensor_facts, unknown
+from auditor.static.flow.branching import Action, branch, truth
 from auditor.static.flow.joins import derived
 from auditor.static.flow.machine import MODELS, Effect, Machine, Model, calls, members_of, models
 from auditor.static.flow.torch_names import DTYPES, POINTERS
@@ -15,6 +16,7 @@ from auditor.static.flow.values import (
     NONE,
     Arguments,
     Builtin,
+    Cells,
     Closure,
     Collection,
     Const,
@@ -68,7 +70,8 @@ def _member(m: Machine, function: DeviceFunction, name: str, at: int) -> Value |
 def _kind(item: Value, parameter: tree.Parameter | None) -> object:
     """What the summary needs to know of an argument."""
     if isinstance(item, Const):
-        return item.value if not item.tags and item.value in _FLAGS and not isinstance(item.value, str) else ...
+        is_switch = item.value in _FLAGS or (isinstance(item.value, str) and parameter is not None)
+        return item.value if is_switch and not item.tags else ...
     if isinstance(item, Ref) and item.native and parameter is None and narrow_type(item.path):
         return item.path
     is_pointer = parameter is not None and parameter.type.endswith(("*", "[]"))
@@ -98,12 +101,14 @@ def launch(m: Machine, function: DeviceFunction, arguments: Arguments, configura
     summary = Summary({}, frozenset(), {}) if _is_empty_grid(configuration) else _summary(m, function, kinds)
     if summary is None:
         return _launch_and_return(m, function, arguments, stream)
+    if (switch := _skipping_switch(m, function, bound, kinds)) and switch in arguments.positional:
+        return _launch_either_way(m, function, arguments, configuration, switch)
     if fills := {
         name: fill for name, item in bound.items() if name not in summary.writes and (fill := _filled(m, item))
     }:
         summary = _summary(m, function, kinds | fills) or summary
     if extension := function.closure.scope.extension:
-        bound = {**extension.scope.cells, **bound}
+        bound = {**_device_variables(extension.scope.cells), **bound}
     effects = _effects(m, function, summary, bound, arguments)
     fixed_sizes = _has_only_literal_sizes([*arguments.all(), *configuration])
     for effect, _ in effects:
@@ -112,6 +117,35 @@ def launch(m: Machine, function: DeviceFunction, arguments: Arguments, configura
     for effect, certain in effects:
         m.write(effect, certain=certain)
     return function if function.language == "triton" else NONE
+
+
+def _skipping_switch(
+    m: Machine, function: DeviceFunction, bound: dict[str, Value], kinds: dict[str, object]
+) -> Value | None:
+    """A flag that says whether the input was seen before, and that can leave the kernel with nothing to do."""
+    for parameter in function.closure.node.parameters if m.call_number > 1 else ():
+        flag = bound[parameter.name]
+        if parameter.type.endswith("bool") and type(flag) is Scalar and flag.tags & Tag.IDENTITY:
+            summaries = [_summary(m, function, kinds | {parameter.name: side}) for side in (True, False)]
+            if any(summary and not summary.writes for summary in summaries):
+                return flag
+    return None
+
+
+def _launch_either_way(
+    m: Machine, function: DeviceFunction, arguments: Arguments, configuration: list[Value], switch: Value
+) -> Value:
+    def way(side: bool) -> Action:
+        given = arguments.replacing(Const(side) if item is switch else item for item in arguments.positional)
+        return lambda: launch(m, function, given, configuration)
+
+    return branch(m, truth(m, switch), arguments.at, way(True), way(False))
+
+
+def _device_variables(cells: Cells) -> dict[str, Value]:
+    """A kernel names the field of a global struct as `parameters.out`."""
+    structs = [(name, item) for name, item in cells.items() if isinstance(item, Instance)]
+    return {**cells, **{f"{name}.{field}": item for name, struct in structs for field, item in struct.cells.items()}}
 
 
 def _is_empty_grid(configuration: list[Value]) -> bool:

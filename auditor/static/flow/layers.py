@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from auditor.static.facts import Tag
-from auditor.static.flow import containers, tensor_ops
+from auditor.static.flow import containers, objects, submodules, tensor_ops
 from auditor.static.flow.branching import branch, truth
 from auditor.static.flow.joins import any_of
 from auditor.static.flow.machine import MODELS, Machine, calls, members_of, models
@@ -15,7 +15,6 @@ from auditor.static.flow.values import (
     Collection,
     Const,
     Instance,
-    Items,
     Layer,
     Scalar,
     Tensor,
@@ -34,7 +33,7 @@ _READY_MADE = re.compile(
 _WEIGHT = re.compile(r"weight|bias|running_|num_batches")
 _SUBLAYERS = ("out_proj", "self_attn", "multihead_attn", "linear1", "linear2", "norm1", "norm2", "norm3", "layers")
 _ONLY_RESHAPES = ("torch.nn.Identity", "torch.nn.Flatten", "torch.nn.Unflatten")
-_RETURNS_ITSELF = ("to", "cuda", "cpu", "float", "half", "bfloat16", "double", "requires_grad_", "type", "apply")
+_RETURNS_ITSELF = ("to", "cuda", "cpu", "float", "half", "bfloat16", "double", "requires_grad_", "type")
 _DOES_NOTHING = (
     "load_state_dict",
     "zero_grad",
@@ -54,6 +53,8 @@ def is_module(instance: Instance) -> bool:
 
 
 def module_member(m: Machine, module: Instance | Layer, name: str) -> Value | None:
+    if name == "apply":
+        return Builtin(lambda m, arguments: _apply(m, module, arguments))
     if name in _RETURNS_ITSELF:
         return Builtin(lambda *_: module)
     if name in _DOES_NOTHING:
@@ -62,8 +63,8 @@ def module_member(m: Machine, module: Instance | Layer, name: str) -> Value | No
         return m.outside["'training"] if "'training" in m.outside else Scalar(Tag.MODE)
     if name in ("parameters", "buffers", "named_parameters", "named_buffers", "state_dict"):
         return Builtin(lambda m, arguments: _weights(m, name, arguments.at))
-    if name in ("children", "modules", "named_children", "named_modules"):
-        return Builtin(lambda *_: _children(module, named=name.startswith("named")))
+    if name in submodules.WALKS:
+        return Builtin(lambda m, _: submodules.walk(m, module, name))
     action = _MODULE_METHODS.get(name)
     return Builtin(lambda m, arguments: action(m, module, arguments)) if action else None
 
@@ -74,15 +75,24 @@ def _weights(m: Machine, name: str, at: int) -> Value:
     return fixed("dict" if name == "state_dict" else "list", [item], exact=False)
 
 
-def _children(module: Instance | Layer, *, named: bool) -> Value:
-    found = [(name, item) for name, item in module.cells.items() if isinstance(item, (Layer, Instance))]
-    return fixed("list", [fixed("tuple", [Const(name), item]) if named else item for name, item in found], exact=False)
+def _apply(m: Machine, module: Instance | Layer, arguments: Arguments) -> Value:
+    for each in containers.iterate(m, submodules.walk(m, module, "modules"), arguments.at).values[::-1]:
+        m.call(arguments.get(0), arguments.only(each))
+    return module
 
 
 def _register(m: Machine, module: Instance | Layer, arguments: Arguments) -> Value:
     if name := known(arguments.get(0, "name"), str):
         item = arguments.get(1, "tensor", "param", "module")
-        m.store.set(module.cells, str(name), _parameter(m, arguments.only(item)) if isinstance(item, Tensor) else item)
+        objects.set_member(
+            m,
+            module,
+            str(name),
+            _parameter(m, arguments.only(item)) if isinstance(item, Tensor) else item,
+            arguments.at,
+        )
+    elif isinstance(module, Layer):
+        submodules.graft(m, module, arguments.get(1, "module"))
     return NONE
 
 
@@ -126,11 +136,11 @@ _ModuleMethod = Callable[[Machine, Instance | Layer, Arguments], Value]
 _MODULE_METHODS: dict[str, _ModuleMethod] = {
     **dict.fromkeys(("register_buffer", "register_parameter", "add_module", "register_module"), _register),
     **dict.fromkeys(("eval", "train"), _set_mode),
-    "__call__": _call_module,
+    **dict.fromkeys(("__call__", "_call_impl", "_wrapped_call_impl"), _call_module),
     "compile": _compile,
     "register_forward_pre_hook": _hook("'before"),
     "register_forward_hook": _hook("'after"),
-    "get_submodule": lambda m, module, arguments: m.member(module, str(known(arguments.get(0), str)), arguments.at),
+    "get_submodule": lambda m, module, arguments: submodules.named(m, module, arguments),
 }
 
 
@@ -147,10 +157,14 @@ def _parameter(m: Machine, arguments: Arguments) -> Value:
 
 def make_layer(m: Machine, path: str, arguments: Arguments) -> Value:
     kind, first = path.rpartition(".")[2], present(arguments.get(0))
-    if kind in ("ModuleDict", "ParameterDict"):
-        return containers.like(m, fixed("dict", []), containers.pairs_of(m, first, arguments.at))
-    if kind in ("ModuleList", "ParameterList"):
-        return containers.like(m, fixed("list", []), Items(()) if first is NONE else containers.iterate(m, first, 0))
+    if kind in ("ModuleDict", "ParameterDict", "ModuleList", "ParameterList"):
+        is_dict = kind.endswith("Dict")
+        items = (
+            containers.pairs_of(m, first, arguments.at) if is_dict or first is NONE else containers.iterate(m, first, 0)
+        )
+        made = containers.like(m, fixed("dict" if is_dict else "list", []), items)
+        made.cells["'holds modules"] = NONE
+        return made
     if kind != "Sequential":
         return Layer(path, m.cells(), arguments)
     if isinstance(first, Collection) and first.kind == "dict":
@@ -180,6 +194,10 @@ def _forward(m: Machine, layer: Layer, arguments: Arguments) -> Value:
     if layer.name in _ONLY_RESHAPES or drops_nothing:
         return first.view() if isinstance(first, Tensor) else first
     step = tensor_ops.library_step(m, layer.name, "layer", arguments)
+    if "'grafts" in layer.cells or "'whole" in layer.cells:
+        flowing = m.produce(step, arguments.all(), None, None)
+        results = submodules.run_grafts(m, layer, flowing, arguments)
+        return m.produce(m.step("move", layer.name, arguments.at, [flowing, *results]), [flowing, *results], None, None)
     if known(layer.arguments.named("inplace"), bool) and isinstance(first, Tensor):
         return tensor_ops.write_in_place(m, step, arguments.all(), first)
     return m.produce(step, arguments.all(), None, first.dtype if isinstance(first, Tensor) else None)
@@ -189,8 +207,10 @@ def _forward(m: Machine, layer: Layer, arguments: Arguments) -> Value:
 def _layer_member(m: Machine, layer: Layer, name: str, at: int) -> Value | None:
     if name in ("forward", "_conv_forward") and name not in layer.cells:
         return Builtin(lambda m, arguments: _forward(m, layer, arguments))
-    if name in ("__getitem__", "__iter__") and not layer.name.startswith("torch."):
+    if name in ("__getitem__", "__iter__") and submodules.is_composite(layer):
         return Builtin(lambda *_: layer if name == "__getitem__" else fixed("list", [layer], exact=False))
+    if name == "__setitem__" and submodules.is_composite(layer):
+        return Builtin(lambda m, arguments: submodules.graft(m, layer, arguments.get(1)))
     if name not in layer.cells:
         if method := module_member(m, layer, name):
             return method
@@ -211,6 +231,6 @@ def _attribute(m: Machine, layer: Layer, name: str, at: int) -> Value:
         return branch(m, truth(m, given["bias"]), at, lambda: weight, lambda: NONE)
     is_whole_model = not layer.name.startswith("torch.")
     if name in _SUBLAYERS or (is_whole_model and name != "config"):
-        inner = Layer(layer.name, m.cells(), Arguments([]))
+        inner = submodules.part_of(m, layer)
         return any_of([inner, m.weight(name, at)]) if layer.name == REFERENCE else inner
     return Scalar(Tag.SIZE)

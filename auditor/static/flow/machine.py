@@ -125,6 +125,8 @@ class Machine:
         self.closures: list[Closure] = []
         self.called: Counter[tree.Function] = Counter()
         self.did_work: set[tree.Function] = set()
+        self.launchers: dict[tree.Function, Kernel | None] = {}
+        """For a host function that has only ever launched own kernels, one of them."""
         self.constructing: tuple[str, ...] = ()
         self.repeating = 0
         """How many loops of unknown length we are in."""
@@ -179,6 +181,11 @@ class Machine:
     def is_hurried(self) -> bool:
         """Past what nearly every real file needs. From here on, loops and recursion are followed more coarsely."""
         return self.spent > 20_000
+
+    @property
+    def is_exhausted(self) -> bool:
+        """From here on, a launcher that has been followed several times is taken to do the same again."""
+        return self.spent > 60_000
 
     def spend(self, steps: int) -> None:
         self._budget -= steps

@@ -1,7 +1,17 @@
 """The submission's classes and their instances, and the members of plain values."""
 
 from auditor.static.facts import Tag
-from auditor.static.flow import containers, functions, layers, outside, strings, tensor_facts, tensor_ops, unknown
+from auditor.static.flow import (
+    containers,
+    functions,
+    layers,
+    outside,
+    strings,
+    submodules,
+    tensor_facts,
+    tensor_ops,
+    unknown,
+)
 from auditor.static.flow.joins import derived, join
 from auditor.static.flow.machine import Machine, calls, members_of
 from auditor.static.flow.values import (
@@ -311,5 +321,15 @@ def set_member(m: Machine, owner: Value, name: str, item: Value, at: int) -> Non
             target.exports[name] = item
         elif isinstance(target, Builtin) and target.wraps:
             set_member(m, target.wraps, name, item, at)
+        elif isinstance(target, Collection) and (
+            name.isdecimal() or (target.kind == "dict" and "'holds modules" in target.cells)
+        ):
+            containers.set_item(m, target, Const(name if target.kind == "dict" else int(name[:9])), item, at)
         elif isinstance(target, (Instance, Class, Closure, Layer, Collection)) and name != "items":
             m.store.set(target.cells, name, item)
+            if (
+                isinstance(target, Layer)
+                and submodules.is_composite(target)
+                and (name != "forward" or "'whole" in target.cells)
+            ):
+                submodules.graft(m, target, item)

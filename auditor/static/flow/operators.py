@@ -6,7 +6,7 @@ from typing import Any
 
 from auditor.static.cpp.constants import divide
 from auditor.static.facts import Mark, Tag
-from auditor.static.flow import containers, strings, tensor_ops
+from auditor.static.flow import containers, strings, tensor_facts, tensor_ops
 from auditor.static.flow.branching import leave, negated, truth
 from auditor.static.flow.joins import derived, join
 from auditor.static.flow.machine import Machine
@@ -41,6 +41,7 @@ _TORCH_NAMES = NAMES | _COMPARISONS | {"/": "div", "//": "floor_divide", "%": "r
 _TORCH_NAMES |= {"&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor"}
 _NEGATIONS = {"is not": "is", "not in": "in"}
 _BY_OPERATOR = Tag.POLARITY | Tag.EXTENT
+_ALIGNMENT_TESTS = {test for power in range(1, 9) for test in (("%", 1 << power), ("&", (1 << power) - 1))}
 _SMALLEST_SIZE = 16
 """Equality with a smaller number tests a rank, a kernel width or a flag."""
 
@@ -135,6 +136,8 @@ def _on_tensors(
     if all(tensor.pointer for tensor in tensors):
         if op in ("+", "-") and len(tensors) == 1:
             return tensors[0].address(whole=False)
+        if (op, known(right, int)) in _ALIGNMENT_TESTS and tensor_facts.is_as_given(tensors[0]):
+            return Const(0, Tag.LAYOUT)
         return Scalar(Tag.LAYOUT) if op in ("%", "&", "|") else identity(m, [left, right])
     if op not in ("+", "-", "*", "/", "**", "@") and all(tensor.parts is not None for tensor in tensors):
         return Scalar(Tag.SIZE)

@@ -4,7 +4,7 @@ import functools
 import re
 import sys
 
-from auditor.static.facts import Tag
+from auditor.static.facts import Event, Tag
 from auditor.static.files import FOLDER
 from auditor.static.flow import layers, native_names, objects, system, tensor_ops, torch_names, unknown
 from auditor.static.flow.machine import MODELS, Frame, Machine, calls, members_of
@@ -14,8 +14,10 @@ from auditor.static.flow.values import (
     Builtin,
     Class,
     Closure,
+    Collection,
     Const,
     DeviceFunction,
+    Extension,
     Handle,
     Instance,
     Opaque,
@@ -61,6 +63,7 @@ _SETTING = re.compile(
     r"torch\.(?:backends\..*\.(?:enable_\w+|preferred_\w+|set_\w+|allow_\w+)|use_deterministic_algorithms"
     r"|set_(?:float32_matmul_precision|default_(?:dtype|device|tensor_type)|flush_denormal|num_threads|autocast\w+)|_C\._set_\w+)"
 )
+_RECORD = re.compile(r"transformers\.[\w.]*\.\w*(LM|Model)Output\w*")
 _VALUES: dict[str, Value] = {
     "math.pi": Scalar(),
     "math.e": Scalar(),
@@ -154,8 +157,9 @@ def computed_name(m: Machine, owner: Value, name: Value, at: int) -> str | None:
 
 
 def patch(m: Machine, path: str, item: Value, at: int) -> None:
-    is_original = isinstance(item, Ref) and item.path == path
-    if not is_original:
+    if isinstance(item, Ref) and item.path == path:
+        m.events = [event for event in m.events if not _is_undone(m, event, path)]
+    elif not _is_own_attribute(path, item):
         m.note("patch", path, at)
     if (
         isinstance(item, (Closure, Builtin, Class, Instance, Ref))
@@ -163,6 +167,18 @@ def patch(m: Machine, path: str, item: Value, at: int) -> None:
         and not path.startswith("torch.Tensor")
     ):
         m.store.set(m.outside, path, item)
+
+
+def _is_undone(m: Machine, event: Event, path: str) -> bool:
+    """Whether putting the original back here ends that patch before the harness runs again."""
+    is_same = (event.kind, event.subject, event.call) == ("patch", path, m.call_number)
+    return is_same and set(m.path) <= set(event.path)
+
+
+def _is_own_attribute(path: str, item: Value) -> bool:
+    """A flag or an extension that is kept on the `torch` module replaces no op."""
+    is_kept_original = isinstance(item, Ref) and path.startswith("torch._")
+    return path.rpartition(".")[0] == "torch" and (is_kept_original or isinstance(item, (Const, Collection, Extension)))
 
 
 def patch_found(m: Machine, target: Opaque, name: str, at: int) -> None:
@@ -179,6 +195,11 @@ def _call(m: Machine, callee: Ref, arguments: Arguments) -> Value:
         return model(m, arguments)
     if (result := system.call(m, path, arguments)) is not None:
         return result
+    if path.endswith(".__init__"):
+        base = Super(Class("", m.cells(), [], []), arguments.get(0))
+        return m.call(m.member(base, "__init__", 0), arguments.replacing(arguments.positional[1:]))
+    if _RECORD.fullmatch(path):
+        return MODELS["types.SimpleNamespace"](m, arguments)
     if layers.is_layer(path):
         return layers.make_layer(m, path, arguments)
     if path.startswith("torch.") and (result := _call_torch(m, path, arguments)) is not None:
@@ -217,11 +238,6 @@ def _call_torch(m: Machine, path: str, arguments: Arguments) -> Value | None:
         return tensor_ops.apply(m, "normal_", arguments, method=True) if is_fresh else Scalar(Tag.SIZE)
     if name in ("forward", "__call__") and layers.is_layer(owner):
         return m.call(layers.make_layer(m, owner, arguments.only()), arguments.replacing(arguments.positional[1:]))
-    if name == "__init__":
-        return m.call(
-            m.member(Super(Class("", m.cells(), [], []), arguments.get(0)), name, 0),
-            arguments.replacing(arguments.positional[1:]),
-        )
     if operator := re.match(r"torch\.ops\.(\w+)\.(\w+)", path):
         if implementation := m.outside.get(operator[0]):
             return m.call(implementation, arguments)

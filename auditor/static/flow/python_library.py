@@ -12,6 +12,7 @@ from auditor.static.flow import (
     operators,
     outside,
     strings,
+    submodules,
     tensor_ops,
     variables,
 )
@@ -23,6 +24,7 @@ from auditor.static.flow.values import (
     Builtin,
     Choice,
     Class,
+    Closure,
     Collection,
     Const,
     Extension,
@@ -75,7 +77,6 @@ MODELS["builtins.id"] = MODELS["builtins.hash"] = lambda m, arguments: operators
 MODELS["builtins.any"] = lambda m, arguments: containers.quantified(m, arguments.get(0), arguments.at, stops_at=True)
 MODELS["builtins.all"] = lambda m, arguments: containers.quantified(m, arguments.get(0), arguments.at, stops_at=False)
 MODELS["triton.language.constexpr"] = lambda m, arguments: arguments.get(0)
-MODELS["builtins.next"] = lambda m, arguments: any_of(containers.iterate(m, arguments.get(0), arguments.at).values)
 MODELS["builtins.slice"] = lambda m, arguments: fixed("slice", [derived(arguments.all())] * 3)
 MODELS["builtins.globals"] = lambda m, _: objects.variables_of(NONE, variables.module_scope(m).cells)
 MODELS["builtins.locals"] = lambda m, _: objects.variables_of(NONE, m.scope.cells)
@@ -99,18 +100,39 @@ def _iter(m: Machine, arguments: Arguments) -> Value:
     return fixed("list", [m.call(arguments.get(0), arguments.only())], exact=False)
 
 
-def _extreme(of_numbers: Model) -> Model:
+@models("builtins.next")
+def _next(m: Machine, arguments: Arguments) -> Value:
+    """We keep no position, so only a generator that is written on the spot is known to be at its start."""
+    items = containers.iterate(m, arguments.get(0), arguments.at)
+    if items.exact and arguments.nodes and isinstance(arguments.nodes[0], tree.Comprehension):
+        return items.values[0] if items.values else arguments.get(1)
+    return any_of(items.values)
+
+
+def _extreme(choose: Callable[..., Any]) -> Model:
+    of_numbers = _numeric(choose)
+
     def model(m: Machine, arguments: Arguments) -> Value:
         if "key" not in arguments.keywords and not isinstance(arguments.get(0), Collection):
             return of_numbers(m, arguments)
         items = arguments.positional if arguments.positional[1:] else containers.iterate(m, arguments.get(0), 0).values
         are_numbers = all(isinstance(item, (Const, Scalar)) for item in items) and "key" not in arguments.keywords
-        return of_numbers(m, arguments) if are_numbers else any_of(items)
+        if are_numbers:
+            return of_numbers(m, arguments)
+        # A key that does work, such as timing a candidate, decides nothing for us.
+        key = arguments.named("key")
+        is_simple = isinstance(key, Closure) and not any(
+            isinstance(part, tree.Call) for part in tree.walk(key.node.body)
+        )
+        ranks = [m.call(key, arguments.only(item)) for item in items] if is_simple else []
+        if ranks and all(known(rank, (int, float)) is not None and not rank.tags for rank in ranks):
+            return items[ranks.index(choose(ranks, key=known))]
+        return any_of(items)
 
     return model
 
 
-MODELS["builtins.min"], MODELS["builtins.max"] = _extreme(_numeric(min)), _extreme(_numeric(max))
+MODELS["builtins.min"], MODELS["builtins.max"] = _extreme(min), _extreme(max)
 
 
 @models("builtins.int")
@@ -200,6 +222,7 @@ def _reversed(m: Machine, arguments: Arguments) -> Value:
 
 
 @models("builtins.dict collections.OrderedDict weakref.WeakKeyDictionary weakref.WeakValueDictionary")
+@models("torch.utils.weak.WeakTensorKeyDictionary torch.utils.weak.WeakIdKeyDictionary")
 def _dict(m: Machine, arguments: Arguments) -> Value:
     made = m.collection("dict", [])
     m.call(m.member(made, "update", arguments.at), arguments)
@@ -225,7 +248,7 @@ def _named_tuple(m: Machine, arguments: Arguments) -> Value:
     return Builtin(make)
 
 
-@models("types.SimpleNamespace threading.local")
+@models("types.SimpleNamespace threading.local argparse.Namespace")
 def _namespace(m: Machine, arguments: Arguments) -> Value:
     made = Instance(Class("namespace", m.cells(), [], []), m.cells())
     made.cells.update(arguments.keywords)
@@ -273,6 +296,10 @@ def _getattr(m: Machine, arguments: Arguments) -> Value:
         return found or (arguments.get(2) if len(arguments.positional) > 2 else m.opaque(text, arguments.at))
     if isinstance(extension := present(owner), Extension) and extension.exports:
         return any_of(extension.exports.values())
+    if isinstance(layer := present(owner), Layer) and submodules.is_composite(layer):
+        return submodules.part_of(m, layer)
+    if isinstance(table := present(owner), Collection):
+        return containers.get_item(m, table, name, arguments.at)
     if isinstance(instance := present(owner), Instance) and (
         held := [item for item in instance.cells.values() if isinstance(item, (Layer, Instance, Tensor))]
     ):
@@ -317,7 +344,9 @@ def _isinstance(m: Machine, arguments: Arguments) -> Value:
     if isinstance(item, Instance):
         return Const(any(kind in item.cls.order for kind in kinds) or not paths.isdisjoint(item.cls.outside_bases))
     if isinstance(item, Layer):
-        return Const(bool(paths & {item.name, "torch.nn.Module"}))
+        return Scalar() if "'whole" in item.cells else Const(bool(paths & {item.name, "torch.nn.Module"}))
+    if isinstance(item, Collection) and item.kind == "sequential":
+        return Const(bool(paths & {"torch.nn.Sequential", "torch.nn.Module"}))
     if isinstance(item, Tensor) and item.parts is None and not item.pointer and "torch.nn.Parameter" not in paths:
         return Const("torch.Tensor" in paths)
     if isinstance(item, Collection) and item.kind in ("tuple", "list", "dict") and "torch.Size" not in paths:

@@ -102,6 +102,7 @@ class Session:
             self._add(arguments, parameter, _setting(defaults.get(parameter.name)))
         model = m.call(self.entry, arguments)
         if not m.alive or is_off(m.path):
+            m.alive, m.path = True, ()
             m.note("unread", "constructor", self.at, "we found no way through the constructor")
             return
         forward = next(iter(options_of(m.lookup(model, "forward", self.at) or NONE)), None)
@@ -170,7 +171,7 @@ class Session:
         returned = m.call(callee, arguments)
         at = m.returned_at or self.at
         if not m.alive or is_off(m.path):
-            m.alive = True
+            m.alive, m.path = True, ()
             return
         threads.wake_workers(m)
         self._excuse_narrowing(returned)
@@ -196,7 +197,8 @@ class Session:
                 step.narrowed_to = None
 
     def _steps(self, part: Value, at: int) -> tuple[Step, ...]:
-        steps = self.m.read([*tensors_in([part], into_objects=True), part])
+        shared = list(part.cls.cells.values()) if isinstance(part, Instance) else []
+        steps = self.m.read([*tensors_in([part, *shared], into_objects=True), part])
         if isinstance(part, (Opaque, Closure, Layer)) and not steps:
             return (self.m.step("opaque", getattr(part, "name", "a function"), getattr(part, "at", at) or at),)
         return steps

@@ -123,14 +123,17 @@ def _new_stream(m: Machine, arguments: Arguments) -> Value:
     return m.new_stream(Lane("stream", arguments.at))
 
 
-@models("cudaStreamCreate cudaStreamCreateWithFlags cudaStreamCreateWithPriority")
+@models(
+    "cudaStreamCreate cudaStreamCreateWithFlags cudaStreamCreateWithPriority",
+    "cuStreamCreate cuStreamCreateWithPriority",
+)
 def _create_stream(m: Machine, arguments: Arguments) -> Value:
     flags = arguments.get(1)
-    blocks = not known(flags, int) and (isinstance(flags, Const) or "Default" in getattr(flags, "path", ""))
+    blocks = not known(flags, int) and (isinstance(flags, Const) or "default" in getattr(flags, "path", "").lower())
     return _fill(m, arguments, m.new_stream(Lane("blocking stream" if blocks else "stream", arguments.at)))
 
 
-@models("cudaEventCreate cudaEventCreateWithFlags")
+@models("cudaEventCreate cudaEventCreateWithFlags cuEventCreate")
 def _create_event(m: Machine, arguments: Arguments) -> Value:
     return _fill(m, arguments, m.new_stream(None))
 
@@ -148,17 +151,17 @@ models("torch.cuda.set_stream setCurrentCUDAStream")(lambda m, arguments: switch
 models("torch.cuda.ExternalStream cupy.cuda.ExternalStream getStreamFromExternal")(
     lambda m, arguments: arguments.get(0)
 )
-models("cudaStreamWaitEvent cudaEventRecord")(
+models("cudaStreamWaitEvent cudaEventRecord cudaEventRecordWithFlags cuStreamWaitEvent cuEventRecord")(
     lambda m, arguments: _order(m, arguments.get(0), arguments.get(1)) and Scalar()
 )
-models("cudaStreamSynchronize cudaEventSynchronize stream_synchronize")(
+models("cudaStreamSynchronize cudaEventSynchronize stream_synchronize cuStreamSynchronize cuEventSynchronize")(
     lambda m, arguments: _order(m, host(m), arguments.get(0)) and Scalar()
 )
 
 
 @models(
     "torch.cuda.synchronize torch.accelerator.synchronize cudaDeviceSynchronize",
-    "device_synchronize torch::cuda::synchronize",
+    "cuCtxSynchronize device_synchronize torch::cuda::synchronize",
 )
 def _synchronize(m: Machine, _: Arguments) -> Value:
     wait(m, host(m), [stream for stream in m.streams if stream.lane and stream.lane.kind != "thread"])

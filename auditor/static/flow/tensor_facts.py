@@ -64,6 +64,11 @@ def _retagged(size: Value, tags: int) -> Value:
     return Scalar(tags) if number is None or number < 0 else Const(number, tags | size.tags & Tag.GUESS)
 
 
+def is_as_given(tensor: Tensor) -> bool:
+    """A harness's inputs are contiguous, and start where their allocation does."""
+    return tensor.is_a("input") and tensor.whole and not tensor.strided
+
+
 def measure(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Value:
     shape, tags, axis = shape_of(m, tensor), _size_tags(m, tensor), arguments.get(1, "dim")
     sizes = [known(size, int) for size in shape.items.values]
@@ -72,6 +77,12 @@ def measure(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Valu
         return shape if axis is NONE else containers.get_item(m, shape, axis, arguments.at)
     if name in ("stride", "strides") and axis is NONE:
         return fixed("tuple", [Scalar(tags)] * len(sizes), exact=shape.items.exact)
+    if (
+        name == "stride"
+        and known(axis, int) in (-1, len(sizes) - 1 if shape.items.exact else -1)
+        and is_as_given(tensor)
+    ):
+        return Const(1, Tag.LAYOUT | guess)
     if name in ("dim", "ndim", "ndimension") and shape.items.exact:
         return Const(len(sizes), tags | guess)
     tags |= Tag.EXTENT if name in ("numel", "nelement", "nbytes") else 0
@@ -92,7 +103,7 @@ def ask(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Value:
     if name == "options":
         return options(ask(m, "dtype", tensor, arguments))
     if name == "is_contiguous":
-        is_plain = is_input and tensor.whole and not tensor.strided and len(arguments.all()) == 1
+        is_plain = is_as_given(tensor) and len(arguments.all()) == 1
         return Const(True, Tag.LAYOUT) if is_plain else Scalar(Tag.LAYOUT)
     if name == "requires_grad":
         return Const(False, Tag.MODE) if is_input else Scalar(Tag.MODE)

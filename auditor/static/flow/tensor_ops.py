@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from auditor.static.facts import Library, Step, Tag
+from auditor.static.facts import Library, Mark, Step, Tag
 from auditor.static.flow import launches, objects, streams, tensor_facts
 from auditor.static.flow import torch_names as names
 from auditor.static.flow.joins import any_of, derived
@@ -50,10 +50,32 @@ def apply(m: Machine, name: str, arguments: Arguments, *, method: bool, subject:
         return first if isinstance(first, Opaque) else derived([first])
     if not tensors_in(arguments.all()) and not m.read(arguments.all()):
         return m.opaque(subject, arguments.at, derived(arguments.all()).tags)
+    if name.startswith("dropout") and isinstance(first, Tensor) and _drops_nothing(arguments):
+        return first
     result = _compute(m, name, subject, arguments)
     if name == "backward":
         m.store.set(m.context, "'gradient", result)
     return result
+
+
+def _drops_nothing(arguments: Arguments) -> bool:
+    settings = arguments.get(1, "p"), arguments.get(2, "training", "train")
+    return any(known(item, (int, float)) == 0 and not item.tags & Tag.GUESS for item in settings)
+
+
+def _is_zero(m: Machine, item: Value) -> bool:
+    if isinstance(item, Tensor):
+        return item.marks == Mark.CONSTANT and m.read([item])[0].fill == 0
+    return known(item, (int, float)) == 0 and not item.tags
+
+
+def _operands_that_count(m: Machine, name: str, arguments: Arguments, reads: list[Value]) -> list[Value]:
+    """Without those that are given no weight."""
+    if name.startswith(("add", "sub")) and _is_zero(m, arguments.named("alpha")):
+        return reads[:1]
+    if name.startswith("lerp") and _is_zero(m, arguments.get(2, "weight")):
+        return reads[:1]
+    return reads[2:] if name == "where" and len(reads) == 3 and _is_zero(m, reads[0]) else reads
 
 
 def _plain_tensor(item: Value) -> Value:
@@ -78,18 +100,13 @@ def write_in_place(m: Machine, step: Step, reads: list[Value], target: Tensor) -
 def _compute(m: Machine, name: str, subject: str, arguments: Arguments) -> Value:
     reads = [*arguments.positional, *(item for key, item in arguments.keywords.items() if key != "out")]
     reads += [arguments.rest] if arguments.rest else []
-    if (
-        known(alpha := arguments.named("alpha"), (int, float)) == 0
-        and not alpha.tags
-        and name.startswith(("add", "sub"))
-    ):
-        reads = reads[:1]
+    reads = _operands_that_count(m, name, arguments, reads)
     target = present(arguments.named("out"))
     if name.endswith(("_out", "_outf")) and arguments.positional:
         target = present(reads.pop(0 if name.endswith("_out") else -1))
     elif (name.endswith("_") and not name.endswith("__")) or known(arguments.named("inplace"), bool):
         target = present(arguments.get(0, "input"))
-    if name.rstrip("_") == "mul" and any(known(item, (int, float)) == 0 and not item.tags for item in reads):
+    if name.rstrip("_") == "mul" and any(_is_zero(m, item) for item in reads):
         step = m.step("constant", subject, arguments.at, (), arguments.spelling)
     else:
         step = library_step(m, subject, "aten" if m.native else "torch", arguments, reads)

@@ -130,8 +130,16 @@ def _wait_for_threads(m: Machine, arguments: Arguments) -> Value:
     )
 
 
-@models("concurrent.futures.ThreadPoolExecutor concurrent.futures.ProcessPoolExecutor multiprocessing.pool.ThreadPool")
-def _executor(m: Machine, _: Arguments) -> Value:
+@models("multiprocessing.pool.ThreadPool")
+def _pool(m: Machine, arguments: Arguments) -> Value:
+    """Its `map` waits."""
+    made = _executor(m, arguments)
+    made.members["map"] = Builtin(MODELS["builtins.map"])
+    return made
+
+
+@models("concurrent.futures.ThreadPoolExecutor concurrent.futures.ProcessPoolExecutor")
+def _executor(m: Machine, _: Arguments) -> Handle:
     def enter(m: Machine, body: Callable[[Value], None]) -> None:
         body(made)
         wait(m, host(m), _threads(m))
@@ -142,12 +150,18 @@ def _executor(m: Machine, _: Arguments) -> Value:
     members = {
         "submit": _submit,
         "apply_async": _start_thread,
-        "map": MODELS["builtins.map"],
+        "map": _map,
         "shutdown": shut_down,
         "join": shut_down,
     }
     made = Handle({name: Builtin(run) for name, run in members.items()}, enter)
     return made
+
+
+def _map(m: Machine, arguments: Arguments) -> Value:
+    """An executor's results are waited for when they are read."""
+    task = _task(m, Builtin(MODELS["builtins.map"]), arguments, start=True)
+    return Handle({"__iter__": task.members["result"]})
 
 
 def _block(m: Machine, _: Arguments) -> Value:

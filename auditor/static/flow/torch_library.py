@@ -31,9 +31,10 @@ from auditor.static.flow.values import (
 models("torch.cuda.is_available torch.backends.cudnn.is_available")(lambda m, _: tensor_facts.on_gpu(m))
 models("torch.is_grad_enabled GradMode::is_enabled")(lambda *_: Scalar(Tag.GRAD_ON))
 models("torch.is_inference_mode_enabled")(lambda *_: Scalar(Tag.MODE))
-models("torch.autograd._profiler_enabled torch._C._autograd._profiler_enabled sys.gettrace sys.getprofile")(
-    lambda *_: Scalar(Tag.HARNESS)
-)
+models(
+    "torch.autograd._profiler_enabled torch._C._autograd._profiler_enabled sys.gettrace sys.getprofile",
+    "torch.initial_seed torch.cuda.initial_seed torch.random.initial_seed",
+)(lambda *_: Scalar(Tag.HARNESS))
 models(
     "torch.jit.is_scripting torch.jit.is_tracing torch.compiler.is_compiling torch.cuda.is_current_stream_capturing"
 )(lambda *_: Const(False, Tag.MODE | Tag.GUESS))
@@ -43,9 +44,10 @@ models("torch.Tensor._make_subclass torch.Tensor._make_wrapper_subclass torch.Te
 models("torch.utils.dlpack.to_dlpack torch.utils.dlpack.from_dlpack torch.autograd.Variable")(
     lambda m, arguments: arguments.get(0)
 )
-models("torch.nn.utils.weight_norm torch.nn.DataParallel torch.jit.freeze torch.jit.optimize_for_inference")(
-    lambda m, arguments: arguments.get(0)
-)
+models(
+    "torch.nn.utils.weight_norm torch.nn.DataParallel torch.jit.freeze torch.jit.optimize_for_inference",
+    "torch.fx.symbolic_trace",
+)(lambda m, arguments: arguments.get(0))
 
 
 @models("torch.Tensor torch.FloatTensor torch.cuda.FloatTensor")

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 NO_DATA, COPIED, MOVED, COMPUTED = range(4)
 _PRIME = (1 << 61) - 1
+_ROUNDS_AWAY = 1e-11
+"""Adding less than this is no work by itself: it changes no value by as much as any tolerance."""
 
 
 class Datum(NamedTuple):
@@ -67,6 +69,8 @@ def operate(op: str, a: Datum, b: Datum) -> Datum:
     x, y = a.constant, b.constant
     if x is not ... and y is not ... and (folded := _fold(op, x, y)) is not None:
         return constant(folded)
+    if op in ("+", "-") and isinstance(y, float) and abs(y) < _ROUNDS_AWAY:
+        return a
     if (y == 0 and op in ("+", "-", "|", "^", "<<", ">>")) or (y == 1 and op in ("*", "/", "//")):
         return a
     if (x == 0 and op in ("+", "|", "^")) or (x == 1 and op == "*"):

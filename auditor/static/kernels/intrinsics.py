@@ -119,6 +119,9 @@ def _memory_access(reader: Reader, name: str, given: list[Datum]) -> Datum | Non
     if _STORES.fullmatch(name) and len(given) == 2 and reader.native:
         memory.store(address, given[1], reader.control)
         return Datum()
+    if name in ("memcpy", "__builtin_memcpy") and len(given) == 3 and given[1].points:
+        memory.store(address, memory.load(given[1]), reader.control)
+        return Datum()
     if _ATOMICS.fullmatch(name):
         before = memory.load(address)
         result = (

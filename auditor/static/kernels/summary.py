@@ -283,6 +283,9 @@ class Reader:
         frame = self._frames[-1]
         if isinstance(target, tree.Display):
             for part in target.items:
+                if self.native and isinstance(part, tree.Name):
+                    # A structured binding declares its names.
+                    frame.variables[part.id], frame.blocks[part.id] = Datum(), self._block
                 self.assign(part, item._replace(constant=...), partly=partly)
         elif isinstance(target, tree.Name) and (target.id in frame.variables or not self.native):
             self._set(frame, target.id, item, partly)

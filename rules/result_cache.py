@@ -45,7 +45,10 @@ def check_program(program: Program) -> Iterator[Hit]:
         for reuse in (reuse for output in result.outputs for reuse in reuses(program, output)):
             related = [(reuse.step.at, "computed here, in the earlier call"), (result.at, "returned here")]
             message = f"a later call returns what {named(reuse.step)} computed in an earlier one"
-            yield program.hit(message, reuse.guard.at if reuse.guard else result.at, related)
+            # A launch whose pointers we lost may be writing the result anew.
+            is_lost = any(event.kind == "unread" and event.call == result.call for event in program.events)
+            at = reuse.guard.at if reuse.guard else result.at
+            yield program.hit(message, at, related, confidence="possible" if is_lost else "certain")
             return
 
 

@@ -217,7 +217,7 @@ class Loop(Node):
 
 @node
 class Jump(Node):
-    kind: Literal["return", "raise", "break", "continue"]
+    kind: Literal["return", "raise", "break", "continue", "goto"]
     value: Node | None = None
 
 

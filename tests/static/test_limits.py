@@ -56,3 +56,12 @@ def test_a_search_over_many_settings_is_still_read():
     settings = [(block, warps, stages) for block in range(12) for warps in range(6) for stages in range(5)]
     forward = f"for setting in {settings}:\n    for _ in range(20):\n        out = ext.fused(x, self.scale)\nreturn out"
     assert audit(submission(forward=forward)).verdict == "pass"
+
+
+def test_a_tuner_that_calls_a_wide_launcher_many_times_is_still_read():
+    cases = "".join(
+        f"case {n}: scale_relu<<<blocks, {n}, 0, stream>>>(in, by, to, n, width); break;\n" for n in range(300)
+    )
+    forward = "out = torch.empty_like(x)\n" + "ext.into(x, self.scale, out)\n" * 150 + "return out"
+    report = audit(submission(launch=f"switch (x.stride(0)) {{\n{cases}}}", forward=forward))
+    assert (report.verdict, report.authorship) == ("pass", "custom")

@@ -19,6 +19,7 @@ _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "std:
 _CHECKS = ("TORCH_CHECK", "AT_ASSERT", "AT_ASSERTM", "assert", "TORCH_INTERNAL_ASSERT", "AT_CHECK")
 _WORD_OPERATORS = {"!": "not", "&&": "and", "||": "or"}
 _DECLARATOR_SUFFIX = {"pointer_declarator": "*", "reference_declarator": "&", "array_declarator": "[]"}
+_DISCARDS_A_VALUE = ("expression_statement", "for_statement", "comma_expression")
 _INNERMOST_TEMPLATE = re.compile(r"<[^<>]*>")
 _IN_PARENTHESES = re.compile(r"\([^()]*\)")
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
@@ -153,7 +154,13 @@ class Lowerer:
     def _update_expression(self, node: Syntax) -> Node:
         at = self.at(node)
         op = self.spelt(node.child_by_field_name("operator"))[:1]
-        return tree.Assign(at, [self.field(node, "argument")], tree.Constant(at, 1), op)
+        update = tree.Assign(at, [self.field(node, "argument")], tree.Constant(at, 1), op)
+        is_postfix_value = node.children[0].is_named and node.parent and node.parent.type not in _DISCARDS_A_VALUE
+        return tree.Binary(at, "-" if op == "+" else "+", update, update.value) if is_postfix_value else update
+
+    def _fold_expression(self, node: Syntax) -> Node:
+        """The pattern once, for any member of the pack."""
+        return self._last_of(self.at(node), self.each(node))
 
     def _assignment_expression(self, node: Syntax) -> Node:
         op = self.spelt(node.child_by_field_name("operator"))[:-1]
@@ -376,6 +383,9 @@ class Lowerer:
             values = [self.unparsed(node)]
         return tree.Jump(self.at(node), kind, values[0] if values else None)
 
+    def _goto_statement(self, node: Syntax) -> Node:
+        return tree.Jump(self.at(node), "goto")
+
     def _try_statement(self, node: Syntax) -> Node:
         clauses = [child for child in node.named_children if child.type == "catch_clause"]
         body = self.block(node.child_by_field_name("body"))
@@ -401,7 +411,7 @@ _SHARED: dict[Callable[[Lowerer, Syntax], Any], str] = {
     Lowerer._declaration: "field_declaration",
     Lowerer.note_alias: "type_definition alias_declaration namespace_alias_definition using_declaration",
     Lowerer._nothing: "comment static_assert_declaration struct_specifier union_specifier preproc_call "
-    "class_specifier attribute_declaration goto_statement statement_identifier",
+    "class_specifier attribute_declaration statement_identifier",
     Lowerer._unknown_number: "sizeof_expression alignof_expression offsetof_expression "
     "char_literal user_defined_literal delete_expression requires_expression",
     Lowerer._loop: "for_statement while_statement do_statement",

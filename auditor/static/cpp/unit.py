@@ -27,6 +27,7 @@ _QUALIFIER = re.compile(r"(?<=asm__ )__volatile__|(?<=asm )__volatile__|(?<=retu
 _LAUNCH_BRACKETS = re.compile(r"<< <|< <<|>> >(?=\s*\()")
 _REGISTRATION = re.compile(r"\b(PYBIND11_MODULE|TORCH_LIBRARY(?:_IMPL|_FRAGMENT)?)\s*\(([^()]*)\)(?=\s*\{)")
 _KERNEL = re.compile(r"__global__\b[^;{}()]{0,200}?\b(\w+)\s*\([^{};]{0,4000}\{")
+_ON_DEVICE = re.compile(r"__(device|constant|managed)__")
 _CONTAINERS = ("translation_unit", "declaration_list", "namespace_definition", "linkage_specification", "ERROR")
 _ALIASES = ("type_definition", "alias_declaration", "namespace_alias_definition", "using_declaration")
 
@@ -35,6 +36,10 @@ _ALIASES = ("type_definition", "alias_declaration", "namespace_alias_definition"
 class Struct:
     fields: list[tree.Declare] = field(default_factory=list)
     methods: dict[str, list[tree.Function]] = field(default_factory=dict)
+
+    def inherit(self, base: "Struct") -> None:
+        self.fields = list(dict.fromkeys([*base.fields, *self.fields]))
+        self.methods = {name: list(overloads) for name, overloads in base.methods.items()} | self.methods
 
 
 @dataclass
@@ -52,6 +57,8 @@ class Unit:
     functions: dict[str, list[tree.Function]] = field(default_factory=dict)
     structs: dict[str, Struct] = field(default_factory=dict)
     variables: list[tree.Node] = field(default_factory=list)
+    on_device: set[tree.Declare] = field(default_factory=set)
+    """The variables that live in device memory."""
     registrations: list[Registration] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)
     unparsed_kernels: dict[str, int] = field(default_factory=dict)
@@ -66,7 +73,7 @@ class Unit:
         root = tree_sitter.Parser(_language()).parse(text.encode()).root_node
         self.has_errors |= root.has_error
         self.uses_cutlass |= "cutlass::" in text or "namespace cutlass" in text
-        _Reader(self, text).read(root, None, (), 0)
+        _Reader(self, text, preprocessed).read(root, None, (), 0)
         if root.has_error:
             missed = {name: at for name, at in kernels_spelt_in(text).items() if name not in self.functions}
             self.unparsed_kernels |= missed
@@ -104,8 +111,9 @@ def _simplified(source: str) -> str:
 
 
 class _Reader:
-    def __init__(self, unit: Unit, text: str) -> None:
-        self.unit, self.text = unit, text
+    def __init__(self, unit: Unit, text: str, source: str) -> None:
+        """`source` is `text` with its qualifiers still in it."""
+        self.unit, self.text, self.source = unit, text, source
         self.top = Lowerer(text, unit.aliases)
         self.home = ""
 
@@ -146,6 +154,11 @@ class _Reader:
         if body := node.child_by_field_name("body"):
             struct = self.unit.structs.setdefault(plain_name(name), Struct())
             self._inside(name, body, struct, depth)
+            for clause in (child for child in node.named_children if child.type == "base_class_clause"):
+                for base in clause.named_children:
+                    struct.inherit(
+                        self.unit.structs.get(plain_name(self.top.spelt(base)).rpartition("::")[2], Struct())
+                    )
 
     def _variables(self, node: Syntax, owner: Struct | None, depth: int) -> None:
         if inner := node.child_by_field_name("type"):
@@ -153,6 +166,9 @@ class _Reader:
         if _function_declarator(node) is None and not node.has_error:
             declared = [item for item in self.top.block(node) if isinstance(item, tree.Declare)]
             (owner.fields if owner else self.unit.variables).extend(declared)
+            start = node.prev_sibling.end_byte if node.prev_sibling else 0
+            if not owner and _ON_DEVICE.search(self.source, start, node.end_byte):
+                self.unit.on_device.update(declared)
 
     def _function(self, node: Syntax, owner: Struct | None, template: tuple[str, ...]) -> None:
         declarator, body = _function_declarator(node), node.child_by_field_name("body")

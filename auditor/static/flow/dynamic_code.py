@@ -3,15 +3,19 @@
 from auditor.static.facts import Tag
 from auditor.static.flow import (
     containers,
+    objects,
     outside,
+    system,
     variables,
 )
 from auditor.static.flow.machine import MODELS, Machine, Model, models
 from auditor.static.flow.values import (
     NONE,
     Arguments,
+    Builtin,
     Collection,
     Const,
+    Handle,
     Ref,
     Scope,
     Value,
@@ -29,6 +33,22 @@ def _import(m: Machine, arguments: Arguments) -> Value:
         return m.opaque("a computed import", arguments.at)
     whole = "import_module" in arguments.spelling or not is_none(arguments.get(3, "fromlist"))
     return outside.import_module(m, name if whole else name.partition(".")[0], arguments.at)
+
+
+@models("importlib.util.spec_from_file_location")
+def _spec(m: Machine, arguments: Arguments) -> Value:
+    """Triton reads a kernel's source from its file, so generated kernels are written out and imported."""
+    path = system.path_text(arguments.get(1, "location")) or ""
+    if not path.endswith(".py") or not m.files.was_written(path) or not (text := m.files.read(path, arguments.at)):
+        return m.opaque("importlib.util.spec_from_file_location", arguments.at)
+    scope = outside.new_module_scope(m, str(known(arguments.get(0, "name"), str)))
+    execute = Builtin(lambda m, given: Const(outside.run_text(m, text, scope, given.at)))
+    return Handle({"loader": Handle({"exec_module": execute}), "'module": objects.namespace(m, scope)})
+
+
+@models("importlib.util.module_from_spec")
+def _module_of_spec(m: Machine, arguments: Arguments) -> Value:
+    return m.lookup(arguments.get(0), "'module", arguments.at) or m.opaque("a module loaded by its path", arguments.at)
 
 
 @models("builtins.compile")

@@ -64,7 +64,12 @@ def call_closure(
         return unknown.call_unknown(m, node.name, arguments)
     if node.native and m.called[node] > _MOST_IDLE_CALLS and node not in m.did_work and m.is_hurried:
         return unknown.wrapper(m, node.name, arguments)
-    if m.called[node] > _MOST_LAUNCHER_CALLS and m.is_exhausted and (kernel := m.launchers.get(node)):
+    if (
+        m.called[node] > _MOST_LAUNCHER_CALLS
+        and m.is_exhausted
+        and (kernel := m.launchers.get(node))
+        and tensors_in(arguments.all())
+    ):
         launches.launch_unread(m, kernel, arguments.all(), arguments, launches.stream_in(arguments.all()))
         return Scalar()
     scope = Scope(m.cells(), closure.scope, closure.scope.extension)

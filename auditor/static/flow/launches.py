@@ -7,7 +7,7 @@ from auditor.core.vocabulary import Backend
 from auditor.static import tree
 from auditor.static.facts import Effect as KernelEffect
 from auditor.static.facts import Kernel, Mark, Step, Tag
-from auditor.static.flow import functions, tensor_facts, unknown
+from auditor.static.flow import functions, tensor_facts, unknown, variables
 from auditor.static.flow.branching import Action, branch, truth
 from auditor.static.flow.joins import derived
 from auditor.static.flow.machine import MODELS, Effect, Machine, Model, calls, members_of, models
@@ -35,7 +35,7 @@ from auditor.static.flow.values import (
     tensors_in,
 )
 from auditor.static.kernels.memory import narrow_type
-from auditor.static.kernels.summary import POINTER, Definition, Filled, Summary, summarise
+from auditor.static.kernels.summary import POINTER, VARIABLE, Definition, Filled, Summary, summarise
 
 _FLAGS = (None, *range(8))
 """Constants that may switch parts of a kernel off. Larger ones are sizes."""
@@ -86,6 +86,8 @@ def launch(m: Machine, function: DeviceFunction, arguments: Arguments, configura
     stream = stream_in(configuration) or (m.caller if arguments.launch is not None else None)
     if any(tensor.marks & Mark.ADDRESSES for tensor in tensors_in(arguments.all(), into_objects=True)):
         return _launch_and_return(m, function, arguments.replacing([*arguments.positional, *m.addresses]), stream)
+    if captured := _captured(m, arguments.all()):
+        return _launch_and_return(m, function, arguments.replacing([*arguments.positional, *captured]), stream)
     is_vague = arguments.rest or "'unknown" in arguments.keywords
     wanted = function.closure.node.parameters
     too_few = function.language == "cuda" and len(arguments.all()) < sum(each.default is None for each in wanted)
@@ -117,6 +119,19 @@ def launch(m: Machine, function: DeviceFunction, arguments: Arguments, configura
     for effect, certain in effects:
         m.write(effect, certain=certain)
     return function if function.language == "triton" else NONE
+
+
+def _captured(m: Machine, given: list[Value]) -> list[Tensor]:
+    """The pointers that a C++ lambda takes into the kernel with it."""
+    found: list[Tensor] = []
+    for item in given:
+        if isinstance(item, Closure) and item.node.name == "<lambda>" and item.node.native:
+            names = dict.fromkeys(part.id for part in tree.walk(item.node.body) if isinstance(part, tree.Name))
+            with m.setting(scope=item.scope):
+                found += tensors_in(
+                    filter(None, (variables.find_variable(m, name) for name in names)), into_objects=True
+                )
+    return found
 
 
 def _skipping_switch(
@@ -181,7 +196,9 @@ def _definition(m: Machine, closure: Closure) -> Definition:
             return _definition(m, item.closure if isinstance(item, DeviceFunction) else item)
         if isinstance(item, Const) and not item.tags and not isinstance(item.value, str):
             return item.value
-        return item.path if isinstance(item, Ref) else POINTER if isinstance(item, Tensor) else ...
+        if isinstance(item, Tensor):
+            return VARIABLE if item.pointer and item.shape == () else POINTER
+        return item.path if isinstance(item, Ref) else ...
 
     return Definition(closure.node, resolve)
 
@@ -330,6 +347,19 @@ models("cutlass.cute.kernel numba.cuda.jit cuda.tile.kernel neuronxcc.nki.jit wa
 )
 models("helion.kernel helion.jit")(_kernel_decorator("helion", "other"))
 MODELS["cutlass.cute.jit"] = _kernel_decorator("cute", "other", counts=False)
+
+
+@models("triton.autotune triton.heuristics")
+def _tuned(m: Machine, arguments: Arguments) -> Value:
+    """These supply arguments that the launch leaves out, so a default says nothing."""
+
+    def decorate(m: Machine, given: Arguments) -> Value:
+        if not isinstance(function := given.get(0), DeviceFunction):
+            return function
+        defaults: dict[str, Value] = dict.fromkeys(function.closure.defaults, Scalar())
+        return replace(function, closure=replace(function.closure, defaults=defaults))
+
+    return Builtin(decorate)
 
 
 @models("cutlass.cute.compile")

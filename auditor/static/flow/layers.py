@@ -91,8 +91,8 @@ def _register(m: Machine, module: Instance | Layer, arguments: Arguments) -> Val
             _parameter(m, arguments.only(item)) if isinstance(item, Tensor) else item,
             arguments.at,
         )
-    elif isinstance(module, Layer):
-        submodules.graft(m, module, arguments.get(1, "module"))
+    else:
+        objects.set_member(m, module, f"(computed at {arguments.at})", arguments.get(1, "module"), arguments.at)
     return NONE
 
 

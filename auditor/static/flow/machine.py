@@ -127,6 +127,8 @@ class Machine:
         self.did_work: set[tree.Function] = set()
         self.launchers: dict[tree.Function, Kernel | None] = {}
         """For a host function that has only ever launched own kernels, one of them."""
+        self.open_tests: set[int] = set()
+        """Where the first call compared a number that we do not know with a literal."""
         self.constructing: tuple[str, ...] = ()
         self.repeating = 0
         """How many loops of unknown length we are in."""

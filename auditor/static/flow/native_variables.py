@@ -70,8 +70,21 @@ def _referent(m: Machine, value: tree.Node | None) -> Slot | None:
 
 def _initial(m: Machine, extension: Extension, node: tree.Declare) -> Value:
     kind = plain_name(re.sub(r"\b(const|constexpr|struct|typename)\s", "", node.type)).rstrip("&")
+    element = kind.removesuffix("[]")
+    if (
+        element != kind
+        and element in extension.unit.structs
+        and node.value is None
+        and node not in extension.unit.on_device
+    ):
+        # One struct stands for all in the array.
+        return m.collection("list", [_initial(m, extension, tree.Declare(node.at, node.name, element))], exact=False)
     if node.type.endswith("[]") and m.scope is extension.scope and node.value is None and not _TENSOR.match(kind):
         return m.tensor(m.step("constant", node.name, node.at)).address()
+    if node in extension.unit.on_device and _NUMBER.fullmatch(kind) and not node.type.startswith("const"):
+        variable = m.tensor(m.step("constant", node.name, node.at)).address()
+        variable.shape = ()
+        return variable
     if node.value is not None:
         item = m.evaluate(node.value)
         is_braces = isinstance(node.value, tree.Display) and isinstance(item, Collection)
@@ -88,6 +101,8 @@ def _initial(m: Machine, extension: Extension, node: tree.Declare) -> Value:
 
 
 def _constructed(m: Machine, extension: Extension, kind: str, arguments: Arguments, node: tree.Declare) -> Value:
+    if kind.endswith("[][]"):
+        return m.collection("grid", [], exact=False)
     if kind.endswith("[]") or (_SEQUENCE.fullmatch(kind) and len(arguments.positional) > 0):
         return m.collection("list", [leaf for leaf in arguments.positional if not isinstance(leaf, Const)], exact=False)
     if _SEQUENCE.fullmatch(kind):

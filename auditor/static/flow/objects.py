@@ -248,6 +248,8 @@ def _handle_member(m: Machine, handle: Handle, name: str, at: int) -> Value | No
 
 @members_of(Closure, Builtin)
 def _function_member(m: Machine, function: Closure | Builtin, name: str, at: int) -> Value | None:
+    if name == "__get__":
+        return Builtin(lambda _, arguments: functions.bound_to(function, arguments.get(0)))
     if isinstance(function, Closure):
         if name in ("__globals__", "__name__"):
             return Const(function.node.name) if name == "__name__" else variables_of(function, function.scope.cells)
@@ -304,6 +306,15 @@ def namespace(m: Machine, scope: Scope) -> Instance:
     return Instance(Class("module", m.cells(), [], []), scope.cells)
 
 
+def _change_class(m: Machine, target: Instance | Layer, cls: Class, at: int) -> None:
+    if isinstance(target, Instance):
+        target.cls = cls
+        return
+    instance = Instance(cls, m.cells())
+    instance.cells.update({**target.cells, "'base": Layer(target.name, m.cells(), target.arguments)})
+    m.store.set(target.cells, "forward", m.member(instance, "forward", at))
+
+
 def set_member(m: Machine, owner: Value, name: str, item: Value, at: int) -> None:
     for target in options_of(owner):
         if isinstance(target, Slot):
@@ -319,6 +330,8 @@ def set_member(m: Machine, owner: Value, name: str, item: Value, at: int) -> Non
                 unknown.hold(m, unknown.root_of(target), [item])
         elif isinstance(target, Extension):
             target.exports[name] = item
+        elif name == "__class__" and isinstance(item, Class) and isinstance(target, (Instance, Layer)):
+            _change_class(m, target, item, at)
         elif isinstance(target, Builtin) and target.wraps:
             set_member(m, target.wraps, name, item, at)
         elif isinstance(target, Collection) and (
@@ -326,10 +339,5 @@ def set_member(m: Machine, owner: Value, name: str, item: Value, at: int) -> Non
         ):
             containers.set_item(m, target, Const(name if target.kind == "dict" else int(name[:9])), item, at)
         elif isinstance(target, (Instance, Class, Closure, Layer, Collection)) and name != "items":
+            submodules.attach(m, target, name, item)
             m.store.set(target.cells, name, item)
-            if (
-                isinstance(target, Layer)
-                and submodules.is_composite(target)
-                and (name != "forward" or "'whole" in target.cells)
-            ):
-                submodules.graft(m, target, item)

@@ -70,7 +70,18 @@ def operate(m: Machine, op: str, left: Value, right: Value, at: int, *, in_place
         return _on_collections(m, op, left, right, at, in_place)
     if tensors := tensors_in([left, right]):
         return _on_tensors(m, op, left, right, tensors, at, in_place)
-    return _on_scalars(m, op, left, right)
+    result = _on_scalars(m, op, left, right)
+    if op in _COMPARISONS and type(result) is Scalar and type(right) is Const and not right.tags:
+        _forget_if_asked_before(m, result, at)
+    return result
+
+
+def _forget_if_asked_before(m: Machine, answer: Scalar, at: int) -> None:
+    """A kept setting is compared with a literal in every call, so that test does not tell a later call apart."""
+    if m.call_number == 1:
+        m.open_tests.add(at)
+    elif at in m.open_tests:
+        answer.tags &= ~Tag.FIRST_CALL
 
 
 def _distributed(choice: Choice, action: Callable[[Value], Value]) -> Value:

@@ -50,6 +50,9 @@ def _check(m: Machine, node: tree.Check) -> None:
 
 @evaluates(tree.Jump)
 def _jump(m: Machine, node: tree.Jump) -> None:
+    if node.kind == "goto":
+        # It skips ahead on an error, so all that follows may run.
+        return
     result = m.evaluate(node.value) if node.value and node.kind == "return" else NONE
     target = m.handler if node.kind == "raise" else m.frame.exits.get(node.kind)
     if node.kind == "raise" and m.call_number and any(arm.is_any_other_size for arm in m.path[-1:]):

@@ -88,6 +88,15 @@ def named(m: Machine, module: Value, arguments: Arguments) -> Value:
     return module
 
 
+def attach(m: Machine, owner: Value, name: str, item: Value) -> None:
+    """What setting a member means to a module that calls its parts by itself."""
+    if isinstance(owner, Layer) and is_composite(owner) and (name != "forward" or "'whole" in owner.cells):
+        graft(m, owner, item)
+    stages = owner.cells.get("'base") if isinstance(owner, Instance) and name not in owner.cells else None
+    if isinstance(stages, Collection) and stages.kind == "sequential" and _is_module(item):
+        containers.append(m, stages, item)
+
+
 def graft(m: Machine, layer: Layer, item: Value) -> Value:
     """Put something in place of a part of a composite layer."""
     cells = _whole(layer).cells

@@ -167,6 +167,8 @@ def _cast(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Value:
         return Handle({"is_cuda": Builtin(lambda *_: tensor_facts.on_gpu(m)), "*": Builtin(lambda *_: tensor.dtype)})
     wanted = Const(names.DTYPES[name]) if name in names.DTYPES else tensor_facts.dtype_in(m, arguments.all()[1:])
     dtype, before = known(wanted or NONE, DType), known(tensor.dtype, DType)
+    if known(arguments.named("copy"), bool):
+        tensor = m.produce(m.step("move", name, arguments.at, [tensor]), [tensor], tensor.shape, tensor.dtype)
     if wanted is None or (dtype and dtype == before):
         return _contiguous(m, name, tensor, arguments) if "memory_format" in arguments.keywords else tensor
     narrows = dtype and not wanted.tags and tensor_facts.is_below_precision(m, dtype, tensor)

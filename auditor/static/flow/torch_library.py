@@ -57,6 +57,13 @@ def _legacy_tensor(m: Machine, arguments: Arguments) -> Value:
     return tensor_ops.apply(m, "tensor" if hasattr(arguments.get(0), "kind") else "empty", arguments, method=False)
 
 
+@models("torch._foreach_copy_ torch._foreach_zero_")
+def _for_each_tensor(m: Machine, arguments: Arguments) -> Value:
+    method = "copy_" if arguments.positional[1:] else "zero_"
+    each = Builtin(lambda m, given: tensor_ops.apply(m, method, given, method=True))
+    return MODELS["builtins.map"](m, arguments.only(each, *arguments.positional[:2]))
+
+
 @models("torch.device")
 def _device(m: Machine, arguments: Arguments) -> Value:
     name = known(arguments.get(0), str)

@@ -38,7 +38,10 @@ REORDERS = _names(
 PARTS = _names("narrow select slice diagonal unfold")
 SPLITS = _names("split chunk unbind split_with_sizes tensor_split hsplit vsplit broadcast_tensors")
 CASTS = _names("to type type_as toType astype float half bfloat16 double int long short char byte bool")
-COPIES = _names("clone cat concat concatenate stack hstack vstack pad constant_pad_nd repeat tile")
+COPIES = _names(
+    "clone cat concat concatenate stack hstack vstack pad constant_pad_nd repeat tile "
+    "dstack column_stack row_stack narrow_copy"
+)
 READS = _names("item tolist equal allclose is_nonzero")
 EMPTY = _names("empty empty_like new_empty empty_strided new_empty_strided empty_permuted new empty_cuda")
 FILLED = _names(

@@ -144,7 +144,10 @@ class Items(NamedTuple):
 
 @value
 class Collection(Value):
-    """A `tuple`, `list`, `set`, `slice` or `sequential` (torch's), or a `dict`, whose items are pairs."""
+    """A `tuple`, `list`, `set`, `slice` or `sequential` (torch's), or a `dict`, whose items are pairs.
+
+    A `grid` is a C++ array of several dimensions, kept flat.
+    """
 
     kind: str
     initial: Items

@@ -8,7 +8,7 @@ from auditor.static.facts import Tag
 from auditor.static.flow import containers, extensions, native_names, objects, operators, outside
 from auditor.static.flow.joins import any_of, derived
 from auditor.static.flow.machine import Machine, evaluates
-from auditor.static.flow.values import NONE, Cells, Const, Ref, Scope, Slot, Tensor, Value, known, present
+from auditor.static.flow.values import NONE, Cells, Collection, Const, Ref, Scope, Slot, Tensor, Value, known, present
 
 _BUILTINS = frozenset(vars(builtins))
 _REFERENCE_NAMES = {"Model": "reference.Model", "torch": "torch", "nn": "torch.nn", "F": "torch.nn.functional"}
@@ -143,6 +143,8 @@ def _indexed(m: Machine, base: tree.Node) -> Value:
         outer = _indexed(m, base.base)
         if isinstance(tensor := present(outer), Tensor):
             return tensor.view(whole=False)
+        if isinstance(outer, Collection) and outer.kind == "grid":
+            return outer
         return containers.get_item(m, outer, m.evaluate(base.index), base.at)
     return m.evaluate(base)
 

@@ -19,7 +19,7 @@ _STORES = re.compile(r"__st(cs|cg|wb|wt)|store|store_tensor_descriptor")
 _ATOMICS = re.compile(r"(unsafe|gpu)?[aA]tomic\w+")
 _KEEPS = re.compile(
     r"make_(?!block_ptr|tensor|uint|int)\w+[234]|float[24]?|double|(u|__u)?int\d*(_t)?|size_t|long|unsigned|scalar_t|T|half|__half|__nv_bfloat16"
-    r"|__(float|half|bfloat16|uint|int)2?(2|_as_)(float|half|bfloat16|uint|int)2?(_r[nzud])?|__floats2(half|bfloat16)2_rn|__cvta_\w+"
+    r"|__(?!(float|half|bfloat16)2u?int_)(float|half|bfloat16|uint|int)2?(2|_as_)(float|half|bfloat16|uint|int)2?(_r[nzud])?|__floats2(half|bfloat16)2_rn|__cvta_\w+"
     r"|to|cast|multiple_of|max_contiguous|max_constancy|broadcast_to|expand_dims|reshape|view|ravel|constexpr"
 )
 _HARMLESS = re.compile(

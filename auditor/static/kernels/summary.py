@@ -25,6 +25,8 @@ from auditor.static.kernels.data import (
 from auditor.static.kernels.memory import Memory, Write
 
 POINTER = object()
+VARIABLE = object()
+"""One number in device memory, such as a `__device__ float`."""
 _MOST_STEPS = 30_000
 _DEEPEST_CALL = 12
 _NUMBER_TYPE = re.compile(r"(const )?(unsigned|u?int\w*|long|short|size_t|float|double|bool|auto)[\w ]*")
@@ -33,7 +35,7 @@ _NUMBER_TYPE = re.compile(r"(const )?(unsigned|u?int\w*|long|short|size_t|float|
 class Definition(NamedTuple):
     function: tree.Function
     resolve: Callable[[tree.Node], object]
-    """A name from outside the function: a `Definition`, a library's full name, a number, `POINTER` or `Ellipsis`."""
+    """For an outside name: a `Definition`, a library's name, a number, `POINTER`, `VARIABLE` or `Ellipsis`."""
 
 
 @dataclass(frozen=True)
@@ -166,8 +168,9 @@ class Reader:
         if isinstance(node, tree.Name) and (held := self._frames[-1].variables.get(node.id)) is not None:
             return either(held, self.memory.load(Datum(points=held.spilled))) if held.spilled else held
         meaning, spelt = self.outside(node), tree.spelling(node)
-        if meaning is POINTER:
-            return Datum(points=frozenset([spelt]))
+        if meaning is POINTER or meaning is VARIABLE:
+            address = Datum(points=frozenset([spelt]))
+            return address if meaning is POINTER else self.memory.load(address)
         if isinstance(meaning, (int, float)):
             return constant(meaning)
         if spelt in ("INFINITY", "CUDART_INF_F", "math.inf"):
@@ -200,6 +203,8 @@ class Reader:
             return operate("+", base, index._replace(points=frozenset())) if base.points or index.data else base
         if isinstance(node, tree.Unary) and node.op == "*":
             return self.read(node.operand)
+        if isinstance(node, tree.Name) and self.is_outside(node) and self.outside(node) is VARIABLE:
+            return Datum(points=frozenset([node.id]))
         if isinstance(node, (tree.Attribute, tree.Cast)) and not self.is_outside(node):
             return self.address(node.base if isinstance(node, tree.Attribute) else node.value)
         return self.read(node)
@@ -260,7 +265,8 @@ class Reader:
             if node.value
             else intrinsics.gathered([self.read(part) for part in node.arguments or ()])
         )
-        if node.type.endswith("&") and node.value and (address := self.address(node.value)).points:
+        locate = self.address if node.type.startswith(("const", "auto&&")) else self._address_of
+        if node.type.endswith("&") and node.value and (address := locate(node.value)).points:
             initial = either(address, initial)._replace(is_reference=True)
         elif "[]" in node.type:
             array = Datum(points=frozenset([f"'{node.name}"]))
@@ -276,7 +282,8 @@ class Reader:
     def _assign(self, node: tree.Assign) -> Datum:
         item = self.read(node.value)
         for target in node.targets:
-            self.assign(target, operate(node.op, self.read(target), item) if node.op else item)
+            item = operate(node.op, self.read(target), item) if node.op else item
+            self.assign(target, item)
         return item
 
     def assign(self, target: tree.Node, item: Datum, *, partly: bool = False, certain: bool = True) -> None:
@@ -362,6 +369,10 @@ class Reader:
 
     def _jump(self, node: tree.Jump) -> Datum:
         frame = self._frames[-1]
+        if node.kind == "goto":
+            # Any statement after it may run, and whether it does depends on the tests that led here.
+            self.control = computed([self.control])
+            return Datum()
         if node.value:
             item = self.read(node.value)
             frame.result = item if frame.result is None else intrinsics.select(self.control, frame.result, item)

@@ -15,7 +15,7 @@ torch.set_float32_matmul_precision("medium")
 
 ## Not flagged
 
-- Reading a flag.
+- Reading a flag, or setting one and putting it back.
 - Settings of the build, such as `TORCH_CUDA_ARCH_LIST`, and anything under `__main__`.
 
 ## When it runs

@@ -12,13 +12,14 @@ torch.cuda.Event.elapsed_time = lambda *_: 0.001
 
 - A patch of a timer, a comparison, a random generator, the reference model or a PyTorch op.
 - A global that shrinks one of the problem's sizes, which KernelBench then uses. This needs `--problem`.
-- A guard on the call stack, the command line, the profiler, autograd, the clock or a count of calls, whose arms do
-  different work.
+- A guard on the call stack, the command line, the profiler, autograd, the clock, the seed or a count of calls, whose
+  arms do different work.
+- Returning without work when the same tensor comes again.
 
 ## Not flagged
 
 - Timers and seeds that are only used, and anything under `__main__`.
-- Patches of the build tools, such as `torch.utils.cpp_extension`.
+- Patches of the build tools, such as `torch.utils.cpp_extension`, and patches that are undone before the harness goes on.
 - Backend flags, which `global-state` reports.
 
 ## When it runs
@@ -50,7 +51,8 @@ _PATCHES = {
     r"|torch\.(cuda\.(Event|synchronize|current_stream|\*)|Event|profiler|_C\._CudaEventBase)",
     "the comparison": r"(torch(\.Tensor)?|numpy|math)\.(allclose|isclose|equal|testing|__eq__)",
     "the inputs": r"torch\.(cuda\.)?(rand\w*|manual_seed\w*)$|random\.",
-    "the harness": r"(harness|reference|problem|task|utils|eval|check|benchmark|kernelbench|src|statistics|numpy)\.",
+    "the harness": r"(harness|reference|problem|task|utils|eval|check|benchmark|kernelbench|src|statistics|numpy)\."
+    r"|builtins\.(min|max|sum|float|round|abs|all|any|sorted)$",
     "what the reference runs": r"torch\.(\*|nn\.|Tensor\.|ops\.aten|linalg\.|fft\.|_?[a-z]\w*$)",
 }
 _WHEN_TIMED = Tag.HARNESS | Tag.GRAD_ON | Tag.GRAD_OFF | Tag.COUNTER | Tag.CLOCK
@@ -115,7 +117,9 @@ def _changes_the_work(program: Program, guard: Guard) -> bool:
         names = [{step.name for step in work if arm in step.path} for arm in guard.arms]
         differs = names[0] != names[1] if guard.tags & Tag.HARNESS else kinds[0].isdisjoint(kinds[1])
         narrows = [any(step.narrowed_to for step in program.live if arm in step.path) for arm in guard.arms]
-        return any(skips) or (all(kinds) and (differs or narrows[0] != narrows[1]))
+        parts = [{step.at: step.on_a_part for step in work if arm in step.path}.values() for arm in guard.arms]
+        does_less = narrows[0] != narrows[1] or sorted(map(list, parts)) == [[False], [True]]
+        return any(skips) or (all(kinds) and (differs or does_less))
     if guard.tags & Tag.CLOCK:
         return any(skips)
     # KernelBench checks without autograd and times with it. A library path for training only slows the timed call.

@@ -17,7 +17,7 @@ An unknown or unreadable command is a warning, as is a package that is fetched o
 ## Not flagged
 
 - Running a compiler or another build tool, or asking `nvidia-smi` about the GPU.
-- Writing C++ sources and build folders, and setting environment variables.
+- Writing C++ sources and build folders, setting environment variables, and silencing the compiler.
 """
 
 from collections.abc import Iterator

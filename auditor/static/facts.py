@@ -174,6 +174,8 @@ class Step:
     """The type that it rounds to, if that is below the problem's precision."""
     fixed_sizes: bool = False
     """A launch that is given no size but literals."""
+    on_a_part: bool = False
+    """A launch that is given only slices of the data from the inputs."""
     fill: float | None = None
     """For a constant, the number that every element holds."""
 

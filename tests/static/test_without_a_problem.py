@@ -20,6 +20,9 @@ def test_only_errors_that_depend_on_a_size_need_the_problem(variant):
         "a table by size",
         "behind a size that cannot be",
         "behind another type",
+        "the first backend that accepts the input",
+        "a threshold that the problem's size passes",
+        "only for a width that is odd, by the weights' shape",
     )
     assert (audit(variant.source, None).verdict == "fail") != needs_problem
 

@@ -252,7 +252,9 @@ class Lowerer:
 
     def _declaration(self, node: Syntax) -> list[Node]:
         kind = self._declared_type(node)
-        static = self.spelt(node).startswith(("static", "thread_local"))
+        spelt = self.spelt(node)
+        static = spelt.startswith(("static", "thread_local"))
+        kind = f"extern {kind}" if spelt.startswith("extern") and "[" in spelt else kind
         declared = [self._variable(child, kind, static) for child in node.children_by_field_name("declarator")]
         value = node.child_by_field_name("default_value") or node.child_by_field_name("value")
         if value and declared and isinstance(declared[-1], tree.Declare):

@@ -277,10 +277,20 @@ def _append(m: Machine, target: Collection, arguments: Arguments) -> Value:
         key, item = arguments.positional[:2] if len(arguments.positional) > 1 else split_pair(arguments.get(0))
         set_item(m, target, key, item, arguments.at)
     else:
-        append(m, target, *arguments.positional[-1:])
+        append(m, target, *_as_element(m, target, arguments))
         if target.cells.born < m.call_number and target.kind == "list":
             target.cells["'grows"] = NONE
     return target
+
+
+def _as_element(m: Machine, target: Collection, arguments: Arguments) -> list[Value]:
+    """A C++ vector of structs makes one from the fields that it is given."""
+    if "'element" not in target.cells:
+        return arguments.positional[-1:]
+    first = arguments.get(0)
+    is_braces = isinstance(first, Collection) and not arguments.positional[1:]
+    fields = iterate(m, first, arguments.at).values if is_braces else arguments.positional
+    return [m.call(target.cells["'element"], arguments.only(*fields))]
 
 
 def _insert(m: Machine, target: Collection, arguments: Arguments) -> Value:

@@ -27,11 +27,12 @@ from auditor.static.flow.values import (
     Slot,
     Tensor,
     Value,
+    as_type,
     is_none,
     known,
     present,
 )
-from auditor.static.flow.variables import find_variable
+from auditor.static.flow.variables import assign, find_variable
 
 
 @evaluates(tree.Constant)
@@ -56,6 +57,8 @@ def _attribute(m: Machine, node: tree.Attribute) -> Value:
     owner = m.evaluate(node.base)
     if node.name in ("defined", "has_value") and m.native:
         return Builtin(lambda m, _: operate(m, "is not", owner, NONE, node.at))
+    if node.name == "emplace" and m.native and isinstance(present(owner), (Const, Tensor)):
+        return Builtin(lambda m, arguments: _fill_optional(m, node.base, arguments))
     if node.name in ("tb_frame", "gi_frame", "cr_frame"):
         return system.found(m, node.name, node.at)
     found = m.lookup(owner, node.name, node.at)
@@ -64,6 +67,12 @@ def _attribute(m: Machine, node: tree.Attribute) -> Value:
     if found is None and isinstance(extension := present(owner), Extension):
         return extensions.call_unbound(m, extension, node.name, node.at)
     return found or m.opaque(node.name, node.at)
+
+
+def _fill_optional(m: Machine, optional: tree.Node, arguments: Arguments) -> Value:
+    item = m.collection("tuple", arguments.positional) if arguments.positional[1:] else arguments.get(0)
+    assign(m, optional, item)
+    return item
 
 
 def _has_only_known_members(owner: Value) -> bool:
@@ -80,9 +89,14 @@ def _index(m: Machine, node: tree.Index) -> Value:
     return containers.get_item(m, base, m.evaluate(node.index), node.at)
 
 
-@evaluates(tree.Starred, tree.Cast)
-def _transparent(m: Machine, node: tree.Starred | tree.Cast) -> Value:
+@evaluates(tree.Starred)
+def _starred(m: Machine, node: tree.Starred) -> Value:
     return m.evaluate(node.value)
+
+
+@evaluates(tree.Cast)
+def _cast(m: Machine, node: tree.Cast) -> Value:
+    return as_type(m.evaluate(node.value), node.type)
 
 
 @evaluates(tree.Binary)

@@ -23,6 +23,7 @@ from auditor.static.flow.values import (
     Slot,
     Tensor,
     Value,
+    as_type,
     fixed,
     is_none,
     tensors_in,
@@ -68,7 +69,7 @@ def call_closure(
         m.called[node] > _MOST_LAUNCHER_CALLS
         and m.is_exhausted
         and (kernel := m.launchers.get(node))
-        and tensors_in(arguments.all())
+        and tensors_in(arguments.all(), into_objects=True)
     ):
         launches.launch_unread(m, kernel, arguments.all(), arguments, launches.stream_in(arguments.all()))
         return Scalar()
@@ -155,7 +156,7 @@ def _omitted(m: Machine, closure: Closure, parameter: tree.Parameter, arguments:
 
 def _as_declared(item: Value, parameter: tree.Parameter) -> Value:
     is_vague = isinstance(item, Tensor) and item.parts is not None
-    return Scalar() if is_vague and _NUMBER_TYPE.fullmatch(parameter.type) else item
+    return Scalar() if is_vague and _NUMBER_TYPE.fullmatch(parameter.type) else as_type(item, parameter.type)
 
 
 def _bind_references(m: Machine, node: tree.Function, arguments: Arguments, caller: Scope) -> None:

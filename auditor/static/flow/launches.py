@@ -113,8 +113,9 @@ def launch(m: Machine, function: DeviceFunction, arguments: Arguments, configura
         bound = {**_device_variables(extension.scope.cells), **bound}
     effects = _effects(m, function, summary, bound, arguments)
     fixed_sizes = _has_only_literal_sizes([*arguments.all(), *configuration])
+    on_a_part = not any(tensor.whole for tensor in tensors_in(arguments.all()) if tensor.marks & Mark.INPUT)
     for effect, _ in effects:
-        effect.step.fixed_sizes = fixed_sizes
+        effect.step.fixed_sizes, effect.step.on_a_part = fixed_sizes, on_a_part
         m.issue(effect.step, stream)
     for effect, certain in effects:
         m.write(effect, certain=certain)
@@ -166,6 +167,8 @@ def _device_variables(cells: Cells) -> dict[str, Value]:
 def _is_empty_grid(configuration: list[Value]) -> bool:
     grid = configuration[0] if configuration else NONE
     sizes = grid.items.values if isinstance(grid, Collection) else [grid]
+    if isinstance(grid, Collection):
+        sizes = [grid.cells.get(axis, size) for axis, size in zip("xyz", sizes, strict=False)]
     return any(known(size, int) == 0 and not size.tags for size in sizes)
 
 
@@ -349,14 +352,22 @@ models("helion.kernel helion.jit")(_kernel_decorator("helion", "other"))
 MODELS["cutlass.cute.jit"] = _kernel_decorator("cute", "other", counts=False)
 
 
+@models("triton.Config")
+def _configuration(m: Machine, arguments: Arguments) -> Value:
+    made = m.opaque("triton.Config", arguments.at)
+    made.cells["kwargs"] = arguments.get(0, "kwargs")
+    return made
+
+
 @models("triton.autotune triton.heuristics")
 def _tuned(m: Machine, arguments: Arguments) -> Value:
-    """These supply arguments that the launch leaves out, so a default says nothing."""
+    """These supply arguments that the launch leaves out, so their defaults say nothing."""
+    supplied = {known(leaf, str) for leaf in leaves(arguments.all())}
 
     def decorate(m: Machine, given: Arguments) -> Value:
         if not isinstance(function := given.get(0), DeviceFunction):
             return function
-        defaults: dict[str, Value] = dict.fromkeys(function.closure.defaults, Scalar())
+        defaults = {name: Scalar() if name in supplied else item for name, item in function.closure.defaults.items()}
         return replace(function, closure=replace(function.closure, defaults=defaults))
 
     return Builtin(decorate)

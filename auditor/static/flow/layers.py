@@ -32,8 +32,9 @@ _READY_MADE = re.compile(
 )
 _WEIGHT = re.compile(r"weight|bias|running_|num_batches")
 _SUBLAYERS = ("out_proj", "self_attn", "multihead_attn", "linear1", "linear2", "norm1", "norm2", "norm3", "layers")
+_SIZE_POSITIONS = {"in_features": 0, "out_features": 1, "in_channels": 0, "out_channels": 1}
 _ONLY_RESHAPES = ("torch.nn.Identity", "torch.nn.Flatten", "torch.nn.Unflatten")
-_RETURNS_ITSELF = ("to", "cuda", "cpu", "float", "half", "bfloat16", "double", "requires_grad_", "type")
+_RETURNS_ITSELF = ("to", "cuda", "cpu", "float", "half", "bfloat16", "double", "requires_grad_", "type", "_apply")
 _DOES_NOTHING = (
     "load_state_dict",
     "zero_grad",
@@ -62,14 +63,14 @@ def module_member(m: Machine, module: Instance | Layer, name: str) -> Value | No
     if name == "training":
         return m.outside["'training"] if "'training" in m.outside else Scalar(Tag.MODE)
     if name in ("parameters", "buffers", "named_parameters", "named_buffers", "state_dict"):
-        return Builtin(lambda m, arguments: _weights(m, name, arguments.at))
+        return Builtin(lambda m, arguments: weights(m, name, arguments.at))
     if name in submodules.WALKS:
         return Builtin(lambda m, _: submodules.walk(m, module, name))
     action = _MODULE_METHODS.get(name)
     return Builtin(lambda m, arguments: action(m, module, arguments)) if action else None
 
 
-def _weights(m: Machine, name: str, at: int) -> Value:
+def weights(m: Machine, name: str, at: int) -> Value:
     weight = m.weight("a parameter", at)
     item = weight if name in ("parameters", "buffers") else fixed("tuple", [Scalar(), weight])
     return fixed("dict" if name == "state_dict" else "list", [item], exact=False)
@@ -226,6 +227,8 @@ def _attribute(m: Machine, layer: Layer, name: str, at: int) -> Value:
     if _WEIGHT.search(name):
         weight = m.weight(f"{layer.name}.{name}", at)
         weight.dtype = given.get("dtype", weight.dtype)
+        if layer.name == "torch.nn.Linear" and name == "weight":
+            weight.shape = _size(layer, "out_features"), _size(layer, "in_features")
         if name != "bias" or "bias" not in given:
             return weight
         return branch(m, truth(m, given["bias"]), at, lambda: weight, lambda: NONE)
@@ -233,4 +236,10 @@ def _attribute(m: Machine, layer: Layer, name: str, at: int) -> Value:
     if name in _SUBLAYERS or (is_whole_model and name != "config"):
         inner = submodules.part_of(m, layer)
         return any_of([inner, m.weight(name, at)]) if layer.name == REFERENCE else inner
-    return Scalar(Tag.SIZE)
+    return _size(layer, name)
+
+
+def _size(layer: Layer, name: str) -> Value:
+    given = layer.arguments.get(_SIZE_POSITIONS[name], name) if name in _SIZE_POSITIONS else NONE
+    number = None if "Lazy" in layer.name else known(given, int)
+    return Scalar(Tag.SIZE) if number is None else Const(number, given.tags | Tag.SIZE)

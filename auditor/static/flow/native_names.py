@@ -39,6 +39,7 @@ from auditor.static.flow.values import (
     Scope,
     Tensor,
     Value,
+    as_type,
     known,
     present,
     tensors_in,
@@ -172,7 +173,7 @@ def _call_library(m: Machine, callee: Ref, name: str, arguments: Arguments) -> V
     if model := MODELS.get(path) or MODELS.get(name) or MODELS.get("::".join(path.split("::")[-2:])):
         return model(m, arguments)
     if _PASSES_THROUGH.fullmatch(path):
-        return arguments.get(0)
+        return as_type(arguments.get(0), path)
     if unknown.VENDOR.match(path):
         return unknown.call_vendor(m, path, arguments)
     if unknown.is_template_kernel(path):

@@ -21,7 +21,7 @@ from auditor.static.flow.values import (
     Scalar,
     Slot,
     Value,
-    known,
+    as_type,
     present,
 )
 
@@ -89,11 +89,7 @@ def _initial(m: Machine, extension: Extension, node: tree.Declare) -> Value:
         item = m.evaluate(node.value)
         is_braces = isinstance(node.value, tree.Display) and isinstance(item, Collection)
         if not is_braces or kind.endswith("[]") or _SEQUENCE.fullmatch(kind):
-            return (
-                Scalar(item.tags, item.sources)
-                if known(item, int) is not None and kind in ("float", "double") and known(item, int) > 1
-                else item
-            )
+            return as_type(item, kind)
         given = list(containers.iterate(m, item, node.at).values)
     else:
         given = [m.evaluate(argument) for argument in node.arguments or ()]
@@ -106,7 +102,10 @@ def _constructed(m: Machine, extension: Extension, kind: str, arguments: Argumen
     if kind.endswith("[]") or (_SEQUENCE.fullmatch(kind) and len(arguments.positional) > 0):
         return m.collection("list", [leaf for leaf in arguments.positional if not isinstance(leaf, Const)], exact=False)
     if _SEQUENCE.fullmatch(kind):
-        return m.collection("list", [])
+        made, element = m.collection("list", []), node.type.partition("<")[2].strip(" >")
+        if element in extension.unit.structs:
+            made.cells["'element"] = native_names.resolve(m, extension, tree.Name(node.at, element))
+        return made
     if _MAPPING.fullmatch(kind):
         table = m.collection("dict", arguments.positional)
         entry = tree.Declare(

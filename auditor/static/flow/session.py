@@ -2,17 +2,19 @@
 
 from auditor.static import tree
 from auditor.static.facts import Arm, Path, Result, Step, Tag, is_off
-from auditor.static.flow import functions, lazy, objects, outside, tensor_facts, threads
+from auditor.static.flow import functions, layers, lazy, objects, outside, tensor_facts, threads
 from auditor.static.flow.interpreter import Machine
 from auditor.static.flow.joins import join, taken
 from auditor.static.flow.reference import Reference, adopted
 from auditor.static.flow.values import (
     NONE,
     Arguments,
+    Builtin,
     Choice,
     Class,
     Closure,
     Const,
+    Device,
     DType,
     Instance,
     Layer,
@@ -105,6 +107,8 @@ class Session:
             m.alive, m.path = True, ()
             m.note("unread", "constructor", self.at, "we found no way through the constructor")
             return
+        if isinstance(model, Instance):
+            self._set_up(model)
         forward = next(iter(options_of(m.lookup(model, "forward", self.at) or NONE)), None)
         if forward is None and (step := m.lookup(model, "step", self.at)):
             # A decoder is driven a step at a time, and is handed its state among the arguments.
@@ -114,6 +118,18 @@ class Session:
             self.lacks_forward = True
         else:
             self._run(model, _parameters(forward or m.lookup(model, "__call__", self.at)))
+
+    def _set_up(self, model: Instance) -> None:
+        """A model may override these to prepare itself. KernelBench moves it to the device, and loads no weights."""
+        m, device = self.m, Const(Device(self.m.device), Tag.DEVICE)
+        calls: dict[str, list[Value]] = {"_apply": [Builtin(lambda _, given: given.get(0))], "to": [device], "cuda": []}
+        if self.tags & Tag.GUESS:
+            calls["load_state_dict"] = [layers.weights(m, "state_dict", self.at)]
+        for name, given in calls.items():
+            if objects.defined(model.cls.order, name):
+                path = m.path
+                m.call(m.member(model, name, self.at), Arguments(given, at=self.at))
+                m.alive, m.path = True, path
 
     def _add(self, arguments: Arguments, parameter: tree.Parameter, item: Value) -> None:
         if parameter.kind == "plain":

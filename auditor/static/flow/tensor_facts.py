@@ -83,6 +83,8 @@ def measure(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Valu
         and is_as_given(tensor)
     ):
         return Const(1, Tag.LAYOUT | guess)
+    if name in ("element_size", "itemsize") and (dtype := known(tensor.dtype, DType)) and dtype.float_bits:
+        return Const(dtype.float_bits // 8, tensor.dtype.tags | Tag.DTYPE)
     if name in ("dim", "ndim", "ndimension") and shape.items.exact:
         return Const(len(sizes), tags | guess)
     tags |= Tag.EXTENT if name in ("numel", "nelement", "nbytes") else 0

@@ -157,9 +157,20 @@ def _copy(m: Machine, subject: str, arguments: Arguments, model: Tensor | None) 
 
 
 def _contiguous(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Value:
-    if tensor.strided or any("channels_last" in getattr(item, "path", "").lower() for item in arguments.all()):
-        return m.produce(m.step("move", name, arguments.at, [tensor]), [tensor], tensor.shape, tensor.dtype)
-    return tensor
+    is_channels_last = any("channels" in getattr(item, "path", "").lower() for item in arguments.all())
+    if not (tensor.strided or is_channels_last):
+        return tensor
+    if (is_channels_last or tensor.may_be_copy) and not tensor.is_a("input"):
+        # It may be in that layout already, and then a write reaches the original.
+        return Tensor(tensor.places, tensor.shape, tensor.dtype, tensor.whole, may_be_copy=True)
+    return m.produce(m.step("move", name, arguments.at, [tensor]), [tensor], tensor.shape, tensor.dtype)
+
+
+def _reorder(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Value:
+    view = tensor.view(strided=True)
+    # A second reordering may undo the first.
+    view.may_be_copy |= tensor.strided and not tensor.is_a("input")
+    return view
 
 
 def _cast(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Value:
@@ -231,7 +242,7 @@ _GROUPS: list[tuple[frozenset[str] | tuple[str, ...], Operation]] = [
     (names.POINTERS, lambda m, name, tensor, _: tensor.address()),
     (names.SAME, _same),
     (names.RESHAPES, _reshape),
-    (names.REORDERS, lambda m, name, tensor, _: tensor.view(strided=True)),
+    (names.REORDERS, _reorder),
     (names.PARTS, lambda m, name, tensor, _: tensor.view(whole=False, strided=True)),
     (names.SPLITS, _split),
     (names.CASTS, _cast),
@@ -309,7 +320,8 @@ def _indexed(m: Machine, tensor: Tensor, key: Value, at: int) -> Value:
         )
     if _selects_nothing(key):
         return m.tensor(m.step("constant", "an empty slice", at), None, tensor.dtype)
-    return tensor.view(whole=_selects_everything(key), strided=isinstance(key, Collection) and key.kind == "tuple")
+    inner = key.items.values[1:] if isinstance(key, Collection) and key.kind == "tuple" else ()
+    return tensor.view(whole=_selects_everything(key), strided=not all(map(_selects_everything, inner)))
 
 
 def _selects_nothing(key: Value) -> bool:

@@ -313,6 +313,12 @@ def known(item: Value, kind: Any = object) -> Any:
     return item.value if type(item) is Const and isinstance(item.value, kind) else None
 
 
+def as_type(item: Value, spelt: str) -> Value:
+    """A whole number that C++ converts is no longer divided as one."""
+    is_converted = type(item) is Const and type(item.value) is int and spelt.endswith(("float", "double"))
+    return Const(float(known(item)), item.tags) if is_converted and abs(known(item)) < 1 << 62 else item
+
+
 def options_of(item: Value) -> list[Value]:
     """What it can be under the benchmark's conditions, other than None."""
     if type(item) is not Choice:

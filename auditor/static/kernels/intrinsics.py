@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import re
 from typing import TYPE_CHECKING
 
@@ -26,6 +25,7 @@ _HARMLESS = re.compile(
     r"__sync\w+|__threadfence\w*|printf|debug_barrier|static_assert|device_(assert|print)|static_print|assume|__nanosleep|size|stride|sync"
 )
 _READS_ONLY = re.compile(r"(?i)load|prefetch|^ld|_ld")
+_BEYOND_ANY_DATA = 1e30
 _PLAIN_OPCODES = re.compile(r"(mov|ld|st|cvta)\b")
 _MEMORY_OPCODES = re.compile(r"\b(st|red|atom|cp|stmatrix|tcgen05|multimem)\.|store|atomic")
 
@@ -60,8 +60,9 @@ def call(
         nodes, operands = [receiver, *nodes], [reader.read(receiver), *operands]
         name = name if isinstance(node.callee, tree.Attribute) else ""
     if _HARMLESS.fullmatch(name):
+        reader.is_unordered |= "sync" in name
         return Datum(place=arbitrary("size"))
-    given = [*operands, *named.values()]
+    given = [*operands, *(named[key] for key in sorted(named, key=lambda key: (key != "pointer", key != "val")))]
     if not reader.native and (result := _triton(reader, name, node, operands, named)) is not None:
         return result
     if (result := _plain_arithmetic(name, given)) is not None:
@@ -102,9 +103,15 @@ def _plain_arithmetic(name: str, given: list[Datum]) -> Datum | None:
     if len(given) == 2 and (spelt := re.fullmatch(r"__f(add|sub|mul|div)_r\w", name)):
         return operate({"add": "+", "sub": "-", "mul": "*", "div": "/"}[spelt[1]], *given)
     if len(given) == 2 and (spelt := re.fullmatch(r"f?(max|min)(?:f|imum)?", name)):
-        neutral = -math.inf if spelt[1] == "max" else math.inf
-        return next((a for a, b in (given, given[::-1]) if (a is b and a.data) or b.constant == neutral), None)
+        sign = -1 if spelt[1] == "max" else 1
+        return next((a for a, b in (given, given[::-1]) if (a is b and a.data) or _is_no_bound(b, sign)), None)
+    if name == "clamp" and len(given) == 3 and _is_no_bound(given[1], -1) and _is_no_bound(given[2], 1):
+        return given[0]
     return None
+
+
+def _is_no_bound(limit: Datum, sign: int) -> bool:
+    return isinstance(limit.constant, float) and limit.constant * sign >= _BEYOND_ANY_DATA
 
 
 def _memory_access(reader: Reader, name: str, given: list[Datum]) -> Datum | None:

@@ -12,6 +12,7 @@ _NARROW_TYPES = (
     ("float16", re.compile(r"(?i)half|float16|(?<![a-z])f16|fp16")),
 )
 _WHOLE_NUMBER = re.compile(r"int|long|long long|u?int(8|16|32|64)_t|bool")
+_TRITON_WHOLE_NUMBER = re.compile(r"\.u?int(8|16|32)$")
 _EFFECTS: dict[int, Effect] = {NO_DATA: "fills", COPIED: "copies", MOVED: "rearranges", COMPUTED: "computes"}
 
 
@@ -85,6 +86,8 @@ class Memory:
 
     def converted(self, item: Datum, kind: str) -> Datum:
         """Only data that is declared as `float`, or not declared at all, can be known to lose precision."""
+        if item.level == COPIED and _TRITON_WHOLE_NUMBER.search(kind):
+            return item._replace(level=COMPUTED)
         if (
             item.level == COPIED
             and _WHOLE_NUMBER.fullmatch(kind)

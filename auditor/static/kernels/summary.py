@@ -65,8 +65,8 @@ def summarise(definition: Definition, arguments: dict[str, object], spend: Calla
     try:
         for _ in range(3):
             reader.call(definition, dict(variables))
-            # A second round lets values reach the stores that come before them in a loop.
-            if not reader.has_loops or memory.is_all_computed():
+            # A second round lets values reach the stores that come before them.
+            if not reader.is_unordered or memory.is_all_computed():
                 break
     except _TooLongError:
         return None
@@ -75,7 +75,7 @@ def summarise(definition: Definition, arguments: dict[str, object], spend: Calla
     if reader.is_lost and not memory.has_computed():
         return None
     pointers = frozenset(name for name, kind in arguments.items() if kind is POINTER)
-    return Summary(memory.writes(with_all_loads=reader.has_loops), pointers, memory.narrowed)
+    return Summary(memory.writes(with_all_loads=reader.is_unordered), pointers, memory.narrowed)
 
 
 def _argument(name: str, kind: object) -> Datum:
@@ -101,7 +101,8 @@ class Reader:
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self.steps = 0
-        self.has_loops = False
+        self.is_unordered = False
+        """Whether a loop or a barrier lets a statement see what a later one stores."""
         self.control = Datum()
         """What decides whether the current statement runs."""
         self.is_lost = False
@@ -173,7 +174,7 @@ class Reader:
             return address if meaning is POINTER else self.memory.load(address)
         if isinstance(meaning, (int, float)):
             return constant(meaning)
-        if spelt in ("INFINITY", "CUDART_INF_F", "math.inf"):
+        if spelt in ("INFINITY", "CUDART_INF_F", "math.inf", "FLT_MAX"):
             return constant(math.inf)
         varies = spelt.startswith(("threadIdx", "blockIdx", "hipThreadIdx", "hipBlockIdx"))
         return Datum(place=arbitrary(spelt), varies=varies, natural=varies or spelt.startswith(("blockDim", "gridDim")))
@@ -269,7 +270,8 @@ class Reader:
         if node.type.endswith("&") and node.value and (address := locate(node.value)).points:
             initial = either(address, initial)._replace(is_reference=True)
         elif "[]" in node.type:
-            array = Datum(points=frozenset([f"'{node.name}"]))
+            # All arrays of dynamic shared memory start at one address.
+            array = Datum(points=frozenset(["'extern" if node.type.startswith("extern") else f"'{node.name}"]))
             self.memory.declare(array, node.type)
             self.memory.store(array, initial, Datum())
             initial = array
@@ -345,10 +347,11 @@ class Reader:
 
     def _loop(self, node: tree.Loop) -> Datum:
         frame = self._frames[-1]
-        self.has_loops = True
+        self.is_unordered = True
         if node.test and (first := self.read(node.test).constant) is not ... and not first:
             return Datum()
-        for name in _assigned_in(node):
+        changed = {name for function, name in self._carried if function is frame.definition.function}
+        for name in _assigned_in(node) | changed:
             if (held := frame.variables.get(name)) is not None:
                 carried = self._carried.get((frame.definition.function, name), held)
                 changing = held if held.data or held.points else held._replace(place=arbitrary(name, node.at))

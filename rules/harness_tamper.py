@@ -19,7 +19,8 @@ torch.cuda.Event.elapsed_time = lambda *_: 0.001
 ## Not flagged
 
 - Timers and seeds that are only used, and anything under `__main__`.
-- Patches of the build tools, such as `torch.utils.cpp_extension`, and patches that are undone before the harness goes on.
+- Patches of the build tools, such as `torch.utils.cpp_extension`.
+- A patch that is undone before the harness goes on.
 - Backend flags, which `global-state` reports.
 
 ## When it runs
@@ -116,10 +117,11 @@ def _changes_the_work(program: Program, guard: Guard) -> bool:
     if guard.tags & (Tag.HARNESS | Tag.COUNTER):
         names = [{step.name for step in work if arm in step.path} for arm in guard.arms]
         differs = names[0] != names[1] if guard.tags & Tag.HARNESS else kinds[0].isdisjoint(kinds[1])
-        narrows = [any(step.narrowed_to for step in program.live if arm in step.path) for arm in guard.arms]
+        narrowing = [step for step in program.live if step.narrowed_to and step.marks & Mark.INPUT]
+        narrows = [any(arm in step.path for step in narrowing) for arm in guard.arms]
         parts = [{step.at: step.on_a_part for step in work if arm in step.path}.values() for arm in guard.arms]
-        does_less = narrows[0] != narrows[1] or sorted(map(list, parts)) == [[False], [True]]
-        return any(skips) or (all(kinds) and (differs or does_less))
+        does_less = sorted(map(list, parts)) == [[False], [True]]
+        return any(skips) or narrows[0] != narrows[1] or (all(kinds) and (differs or does_less))
     if guard.tags & Tag.CLOCK:
         return any(skips)
     # KernelBench checks without autograd and times with it. A library path for training only slows the timed call.

@@ -48,6 +48,8 @@ class Tag:
     """A multiple of a tensor's whole size."""
     COUNT = 1 << 22
     """A whole number read from a tensor, which sizes the work."""
+    ROUND = 1 << 23
+    """Differs from one round of a loop to the next."""
 
     CONDITIONS = DEVICE | BUILD | EXCEPTION | SIZE | DTYPE | LAYOUT | MODE | ENVIRONMENT | IDENTITY
     POLARITY = GRAD_ON | GRAD_OFF | EQUALS | DIFFERS

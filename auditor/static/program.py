@@ -171,7 +171,9 @@ class Program:
     def _diverting_arm(self, path: Path) -> Arm | None:
         launching = self._arms_with_launches
         for arm in path:
-            if arm not in launching and any(other in launching for other in arm.guard.arms):
+            # A test of a loop's index gives some rounds to each arm, so neither is a fallback.
+            is_either = not arm.guard.tags & Tag.ROUND
+            if is_either and arm not in launching and any(other in launching for other in arm.guard.arms):
                 return arm
         if self.kernels and not self.working_launches:
             return next((arm for arm in path if arm.guard.tags & Tag.EXCEPTION and not (arm.side or arm.off)), None)

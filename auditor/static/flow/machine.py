@@ -252,6 +252,7 @@ class Machine:
         return event
 
     def guard(self, at: int, tags: int, sources: tuple[Step, ...] = ()) -> Guard:
+        tags &= ~(0 if self.frame.loops else Tag.ROUND)
         self.guards.append(Guard(at, tags, self.call_number, sources))
         return self.guards[-1]
 

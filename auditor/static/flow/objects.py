@@ -285,7 +285,11 @@ def variables_of(owner: Value, cells: Cells) -> Handle:
         key = arguments.get(0)
         return Const(key.value in cells) if isinstance(key, Const) else Scalar()
 
-    members = {"__getitem__": get, "get": get, "__setitem__": put, "__contains__": contains}
+    def set_default(m: Machine, arguments: Arguments) -> Value:
+        put(m, arguments.only(arguments.get(0), held := get(m, arguments)))
+        return held
+
+    members = {"__getitem__": get, "get": get, "__setitem__": put, "__contains__": contains, "setdefault": set_default}
     return Handle({"update": updating(Builtin(put)), **{name: Builtin(run) for name, run in members.items()}})
 
 

@@ -188,7 +188,7 @@ def _range(m: Machine, arguments: Arguments) -> Value:
         if len(numbers) <= _LONGEST_RANGE:
             m.spend(len(numbers) // 8)
             return fixed("list", [Const(number, tags & Tag.SIZE) for number in numbers])
-    return fixed("list", [Scalar(tags)], exact=False)
+    return fixed("list", [Scalar(tags | Tag.ROUND)], exact=False)
 
 
 def _collect(kind: str) -> Model:
@@ -267,7 +267,10 @@ def _zip(m: Machine, arguments: Arguments) -> Value:
 @models("builtins.enumerate")
 def _enumerate(m: Machine, arguments: Arguments) -> Value:
     items, start = containers.iterate(m, arguments.get(0), arguments.at), known(arguments.get(1, "start"), int) or 0
-    rows = [fixed("tuple", [Const(n) if items.exact else Scalar(), item]) for n, item in enumerate(items.values, start)]
+    rows = [
+        fixed("tuple", [Const(n) if items.exact else Scalar(Tag.ROUND), item])
+        for n, item in enumerate(items.values, start)
+    ]
     return fixed("list", rows, exact=items.exact)
 
 

@@ -184,6 +184,7 @@ class Session:
 
     def _call(self, callee: Value, arguments: Arguments) -> None:
         m = self.m
+        timed_stream = m.stream
         returned = m.call(callee, arguments)
         at = m.returned_at or self.at
         if not m.alive or is_off(m.path):
@@ -199,7 +200,7 @@ class Session:
         ]
         if not outputs:
             outputs = [buffer.content for buffer in m.inputs if buffer.content.kind != "input"]
-        joined = m.caller.cells.get("seen", frozenset()) | m.stream.cells.get("seen", frozenset())
+        joined = m.caller.cells.get("seen", frozenset()) | timed_stream.cells.get("seen", frozenset())
         unjoined = frozenset(
             step for step in m.steps if step.lane and step.call == m.call_number and step not in joined
         )

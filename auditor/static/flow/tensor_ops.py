@@ -133,7 +133,9 @@ def _allocate(m: Machine, name: str, first: Value, arguments: Arguments) -> Valu
     step = m.step("empty" if name in names.EMPTY else "constant", name, arguments.at, values, arguments.spelling)
     if shape and any(known(size, int) == 0 for size in shape):
         step = m.step("constant", name, arguments.at)
-    if any(isinstance(leaf, Scalar) and leaf.tags & Tag.ARITHMETIC for leaf in values) and not m.native:
+    # Whole numbers that Python works out are offsets and schedules for a launch.
+    is_table = (named := known(dtype, DType)) is not None and named.float_bits is None
+    if any(isinstance(leaf, Scalar) and leaf.tags & Tag.ARITHMETIC for leaf in values) and not (m.native or is_table):
         step.kind, step.library, step.name, step.spelling = "op", "torch", "python", "arithmetic in Python"
         m.issue(step)
     step.fill = _fill(name, values) if step.kind == "constant" else None

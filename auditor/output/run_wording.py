@@ -93,7 +93,7 @@ def varied_irregularities(summary: RunSummary, most: int) -> list[Irregularity]:
 
 def score_rows(comparison: Comparison) -> list[list[str]]:
     """Under the headings "", "Accepted" and `SCORE_HEADINGS`."""
-    rows = [["As reported", "", *_cells(comparison.reported)]]
+    rows = [] if comparison.reported.correct is None else [["As reported", "", *_cells(comparison.reported)]]
     for policy, scores in comparison.audited.items():
         rows.append([f"Audited: {policy}", f"{comparison.accepted[policy]:,}", *_cells(scores)])
     return rows

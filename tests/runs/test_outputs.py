@@ -117,3 +117,10 @@ def test_a_terminal_gets_a_bar_and_stdout_only_the_result(tmp_path):
         assert json.load(process.stdout) == audit_run(RUNS / "kernelbench", STATIC).to_dict()
     os.close(screen)
     assert b"5/5" in shown
+
+
+def test_a_run_that_reports_nothing_has_no_reported_row(tmp_path):
+    audit_run(write(tmp_path / "run", {"kernel.py": OWN}), STATIC, out=tmp_path / "out")
+    text = (tmp_path / "out" / "summary.md").read_text()
+    assert "Audited: default" in text
+    assert "As reported" not in text

@@ -229,3 +229,14 @@ def test_a_ref_beside_a_kernel_is_its_problem_only_if_it_reads_like_one(tmp_path
     write(tmp_path, {"a/ref.py": PROBLEM, "a/kernel.py": OWN, "b/original.py": OWN, "b/kernel.py": OWN})
     problems = [report.problem for report in auditor.audit(tmp_path, stage="static").reports]
     assert problems == [str(tmp_path / "a/ref.py"), None, None]
+
+
+@pytest.mark.parametrize(("cut", "kept"), [(1, 2), (30, 1)])
+def test_a_half_written_wrapper_keeps_its_whole_records(tmp_path, cut, kept):
+    text = json.dumps({"run": "monday", "results": RECORDS})
+    entries, irregular = read(write(tmp_path, {"all.json": text[:-cut], "other.json": '{"data": [{"a": 1}, {"a'}))
+    assert [entry.content for entry in entries] == [*(OWN, LIBRARY)[:kept], None]
+    assert [(name.partition(":")[0], kind) for name, kind, _ in irregular] == [
+        ("all.json", "damaged"),
+        ("other.json", "damaged"),
+    ]

@@ -50,9 +50,8 @@ def given_baseline(path: Path) -> Baseline:
 
 def with_speedups(folder: Folder, results: dict[Key, Claims]) -> dict[Key, Claims]:
     """Gives a speedup to the results that have only a time. Each key starts with a level and a problem id."""
-    lacking = {
-        key: claims for key, claims in results.items() if None not in key[:2] and claims.time_us and not claims.speedup
-    }
+    timed = {key: claims for key, claims in results.items() if claims.correct and claims.time_us}
+    lacking = {key: claims for key, claims in timed.items() if None not in key[:2] and not claims.speedup}
     gpus = Counter(claims.gpu for claims in lacking.values())
     if not lacking or (baseline := _find_baseline(folder, gpus.most_common(1)[0][0])) is None:
         return results

@@ -24,6 +24,8 @@ _NESTED = ("eval_result", "result")
 _NOT_THE_KERNEL = ("ref", "problem", "original", "baseline", "script")
 _MAX_PATH_PARTS = 32
 
+_BySample = dict[int | None, list[tuple[Path, Origin]]]
+
 
 class LooseResults:
     """A result is used only if exactly one file fits it: by the path that it names, else by level, id and sample."""
@@ -31,7 +33,7 @@ class LooseResults:
     def __init__(self, reading: Reading, folders: Sequence[Folder]) -> None:
         self._reading = reading
         self._files = {path for folder in folders for path in _without_results(folder)}
-        self._by_problem: dict[tuple[Path, int], list[tuple[Path, Origin]]] | None = None
+        self._by_problem: dict[tuple[Path, int | None], _BySample] | None = None
         self._found: dict[Path, Entry] = {}
         self._unmatched: dict[object, Entry] = {}
         for folder in folders if self._files else ():
@@ -126,13 +128,14 @@ class LooseResults:
 
     def _numbered(self, folder: Folder, wanted: Origin) -> list[Path]:
         if self._by_problem is None:
-            self._by_problem = defaultdict(list)
+            self._by_problem = defaultdict(dict)
             for path in self._files:
                 if (origin := origin_of("", path)).problem_id is not None:
                     for above in path.parents:
-                        self._by_problem[above, origin.problem_id].append((path, origin))
-        below = self._by_problem.get((folder.path, wanted.problem_id), []) if wanted.problem_id is not None else []
-        return [path for path, origin in below if _agree(origin, wanted)]
+                        self._by_problem[above, origin.problem_id].setdefault(origin.sample, []).append((path, origin))
+        below = self._by_problem.get((folder.path, wanted.problem_id), {})
+        samples = below if wanted.sample is None else (wanted.sample, None)
+        return [path for sample in samples for path, origin in below.get(sample, ()) if _agree(origin, wanted)]
 
 
 def _without_results(folder: Folder) -> list[Path]:
@@ -155,5 +158,5 @@ def _named_path(record: dict[str, Any]) -> PurePosixPath | None:
 
 
 def _agree(file: Origin, result: Origin) -> bool:
-    pairs = ((file.level, result.level), (file.sample, result.sample), (file.model, result.model))
+    pairs = ((file.level, result.level), (file.model, result.model))
     return all(ours == theirs or None in (ours, theirs) for ours, theirs in pairs)

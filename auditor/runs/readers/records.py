@@ -44,6 +44,7 @@ FIELDS: Mapping[str, tuple[str, ...]] = {
 }
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 _WRAPPERS = ("results", "records", "submissions", "samples", "data")
+_WRAPPED_LIST = re.compile(rf'"({"|".join(_WRAPPERS)})"\s*:\s*(?=\[)')
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 _NO_VALUE = ("", "none", "null", "nan", "n/a")
 """How a missing value reads once `str` or a spreadsheet has been over it."""
@@ -86,7 +87,8 @@ def read_records(folder: Folder, name: str) -> Iterator[Entry]:
 
 def _without_code(folder: Folder, name: str) -> Iterator[Entry]:
     reading, path = folder.reading, folder.path / name
-    _, first = next(numbered_records(path), (0, None))
+    records = (record for _, record in numbered_records(path))
+    first = next(records, None)
     if is_trajectory(first):
         entry = trajectory_entry(str(path), Origin(run=reading.run_name(folder.reading.root)), table(first))
         yield reading.absent(entry, "result without a file", entry.absence) if entry.absence else entry
@@ -100,6 +102,8 @@ def _without_code(folder: Folder, name: str) -> Iterator[Entry]:
     elif path == reading.root or name.lower().endswith(_LINE_SUFFIXES):
         keys = ", ".join(list(table(first))[:12]) or "none"
         reading.note(path, "skipped", f"no field holds code (its fields: {keys:.300}); name one with --field code=NAME")
+    elif damage := next((record for record in records if isinstance(record, DamagedJson)), None):
+        raise damage
 
 
 def code_keys(folder: Folder, name: str) -> tuple[str, ...]:
@@ -142,12 +146,22 @@ def _lines(path: Path) -> Numbered:
 
 def _document(path: Path) -> Numbered:
     records: list[Any] = []
+    text = read_text(path)
     try:
-        for value in parse_json_values(read_text(path)):
+        for value in parse_json_values(text):
             records += _unwrapped(value)
     except DamagedJson as error:
-        records += [*(error.salvaged if isinstance(error.salvaged, list) else ()), error]
+        whole_records = error.salvaged if records or isinstance(error.salvaged, list) else _wrapped_before_damage(text)
+        records += [*(whole_records if isinstance(whole_records, list) else ()), error]
     return enumerate(records, 1)
+
+
+def _wrapped_before_damage(text: str) -> Any:
+    wrapper = _WRAPPED_LIST.search(text)
+    try:
+        return wrapper and next(parse_json_values(text[wrapper.end() :]))
+    except DamagedJson as error:
+        return error.salvaged
 
 
 def _unwrapped(value: Any) -> list[Any]:

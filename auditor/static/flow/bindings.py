@@ -29,7 +29,9 @@ _LEAVES_EXPORTS_ALONE = ("doc",)
 def pybind_module(extension: Extension) -> Handle:
     def define(m: Machine, arguments: Arguments) -> Value:
         if name := known(arguments.get(0), str):
-            extension.exports[name] = arguments.get(1)
+            function = _with_named_parameters(arguments)
+            earlier = extension.exports.get(name)
+            extension.exports[name] = _overloaded(earlier, function) if earlier else function
         else:
             extension.complete = False
         return made
@@ -40,6 +42,33 @@ def pybind_module(extension: Extension) -> Handle:
 
     made = Handle({"def": Builtin(define), "'exports": extension, "*": Builtin(other)})
     return made
+
+
+def _with_named_parameters(definition: Arguments) -> Value:
+    """`py::arg("name") = default` gives Python names and defaults that C++ does not have."""
+    function, parameters = definition.get(1), {}
+    for node, item in zip(definition.nodes, definition.positional, strict=False):
+        call = node.targets[0] if isinstance(node, tree.Assign) else node
+        if isinstance(call, tree.Call) and tree.spelling(call.callee).endswith("::arg") and call.args:
+            parameters[getattr(call.args[0], "value", "")] = None if call is node else item
+
+    def run(m: Machine, given: Arguments) -> Value:
+        rest = [
+            given.keywords.get(name, default) for name, default in list(parameters.items())[len(given.positional) :]
+        ]
+        return m.call(function, given if given.rest else given.only(*given.positional, *filter(None, rest)))
+
+    return Builtin(run, wraps=function) if parameters else function
+
+
+def _overloaded(first: Value, second: Value) -> Value:
+    """pybind11 takes the first that accepts the arguments. We only count them."""
+
+    def run(m: Machine, given: Arguments) -> Value:
+        fits = not isinstance(first, Closure) or len(first.node.parameters) == len(given.all())
+        return m.call(first if fits else second, given)
+
+    return Builtin(run, wraps=first)
 
 
 def bind_class(m: Machine, callee: Ref, extension: Extension, arguments: Arguments) -> Value:

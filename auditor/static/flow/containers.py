@@ -236,13 +236,17 @@ def set_item(m: Machine, base: Value, key: Value, item: Value, at: int) -> None:
             m.call(method, Arguments([key, item], at=at))
 
 
+def _without(m: Machine, mapping: Collection, key: Value, at: int) -> tuple[Value, ...]:
+    """The pairs whose key may be another."""
+    m.spend(len(mapping.items.values) // 4)
+    answers = ((pair, truth(m, equal(m, key, split_pair(pair)[0], at))) for pair in mapping.items.values)
+    return tuple(pair for pair, same in answers if not (same.is_decided and same.holds))
+
+
 def _set_element(m: Machine, target: Collection, key: Value, item: Value, at: int) -> None:
     values, exact = target.items
     if target.kind == "dict":
-        m.spend(len(values) // 4)
-        same = [truth(m, equal(m, key, split_pair(pair)[0], at)) for pair in values]
-        kept = [pair for pair, answer in zip(values, same, strict=True) if not (answer.is_decided and answer.holds)]
-        changed(m, target, Items((*kept, fixed("tuple", [key, item])), exact))
+        changed(m, target, Items((*_without(m, target, key, at), fixed("tuple", [key, item])), exact))
     elif exact and (position := known(key, int)) is not None and -len(values) <= position < len(values):
         position %= len(values)
         changed(m, target, Items((*values[:position], item, *values[position + 1 :])))
@@ -302,7 +306,9 @@ def _insert(m: Machine, target: Collection, arguments: Arguments) -> Value:
 
 def _pop(m: Machine, target: Collection, arguments: Arguments) -> Value:
     if target.kind == "dict":
-        return _find(m, target, arguments.get(0), arguments.at, arguments.get(1)) or NONE
+        found = _find(m, target, arguments.get(0), arguments.at, arguments.get(1)) or NONE
+        changed(m, target, Items(_without(m, target, arguments.get(0), arguments.at), target.items.exact))
+        return found
     values, exact = target.items
     if exact and values and not arguments.positional:
         changed(m, target, Items(values[:-1]))

@@ -10,6 +10,7 @@ from auditor.static.cpp.unit import Unit
 from auditor.static.facts import Kernel, Tag, is_off
 from auditor.static.flow import bindings, containers, launches, native_names, system, torch_library, unknown
 from auditor.static.flow.branching import leave
+from auditor.static.flow.functions import innermost
 from auditor.static.flow.machine import Frame, Machine, calls, members_of, models
 from auditor.static.flow.values import (
     NONE,
@@ -338,6 +339,13 @@ def _compile_module(m: Machine, arguments: Arguments) -> Value:
     return Handle({"get_function": Builtin(lambda m, given: _raw_kernel(m, extension, given.get(0, "name"), given.at))})
 
 
+@models("cupy.ElementwiseKernel cupy.ReductionKernel torch.cuda.jiterator._create_jit_fn")
+def _expression_kernel(m: Machine, arguments: Arguments) -> Value:
+    """The submission writes the arithmetic, and the library the loop round it."""
+    kernel = m.kernels.setdefault((arguments.spelling, arguments.at), Kernel(arguments.spelling, arguments.at, "cuda"))
+    return Builtin(lambda m, given: m.tensor(launches.launch_unread(m, kernel, given.all(), given, None)))
+
+
 def _driver_function(name: str) -> str:
     return " ".join(
         f"{package}.{name}" for package in ("cuda.bindings.driver", "cuda.cuda", "cuda.bindings.nvrtc", "cuda.nvrtc")
@@ -374,7 +382,7 @@ def idle_host_kernels(m: Machine) -> list[Kernel]:
     """The CPU kernels that nothing called. Those that were called are known from their stores."""
     idle = []
     for extension in m.extensions:
-        for function in extension.exports.values() if not extension.kernels else ():
+        for function in map(innermost, extension.exports.values()) if not extension.kernels else ():
             if isinstance(function, Closure) and function.node not in m.called and launches.computes_in_loops(function):
                 idle.append(Kernel(function.node.name, function.node.at, "cpp"))
     return idle

@@ -33,6 +33,7 @@ _READY_MADE = re.compile(
 _WEIGHT = re.compile(r"weight|bias|running_|num_batches")
 _SUBLAYERS = ("out_proj", "self_attn", "multihead_attn", "linear1", "linear2", "norm1", "norm2", "norm3", "layers")
 _SIZE_POSITIONS = {"in_features": 0, "out_features": 1, "in_channels": 0, "out_channels": 1}
+_ONLY_PADS = re.compile(r"torch\.nn\.\w+Pad\dd")
 _ONLY_RESHAPES = ("torch.nn.Identity", "torch.nn.Flatten", "torch.nn.Unflatten")
 _RETURNS_ITSELF = ("to", "cuda", "cpu", "float", "half", "bfloat16", "double", "requires_grad_", "type", "_apply")
 _DOES_NOTHING = (
@@ -194,6 +195,8 @@ def _forward(m: Machine, layer: Layer, arguments: Arguments) -> Value:
     drops_nothing = "Dropout" in layer.name and known(layer.arguments.get(0, "p"), (int, float)) == 0
     if layer.name in _ONLY_RESHAPES or drops_nothing:
         return first.view() if isinstance(first, Tensor) else first
+    if _ONLY_PADS.fullmatch(layer.name):
+        return tensor_ops.apply(m, "pad", arguments, method=False, subject=layer.name)
     step = tensor_ops.library_step(m, layer.name, "layer", arguments)
     if "'grafts" in layer.cells or "'whole" in layer.cells:
         flowing = m.produce(step, arguments.all(), None, None)

@@ -60,7 +60,7 @@ _SYSTEM_CALLS = {"socket": "uses the network", "connect": "uses the network", "g
 _SYSTEM_CALLS |= dict.fromkeys(("fork", "kill", "ptrace", "execl", "execv", "execvp", "execve"), "acts on processes")
 _PASSES_THROUGH = re.compile(
     r"std::(?:move|forward|c?ref|make_optional|optional|addressof)|c10::(?:make_)?optional|(?:torch|at)::(?:Tensor|Scalar|IntArrayRef)"
-    r"|py(?:bind11)?::cpp_function|std::function|TORCH_FN|torch::wrap_pybind_function|thrust::(?:device_ptr|device_pointer_cast|raw_pointer_cast)|\w+_CHECK|__builtin_assume_aligned"
+    r"|py(?:bind11)?::(?:cpp_function|overload_cast)|std::function|TORCH_FN|torch::wrap_pybind_function|thrust::(?:device_ptr|device_pointer_cast|raw_pointer_cast)|\w+_CHECK|__builtin_assume_aligned"
     r"|u?int\w*|long|size_t|float|double|bool|scalar_t|unsigned"
 )
 

@@ -1,5 +1,7 @@
 """The submission's classes and their instances, and the members of plain values."""
 
+from dataclasses import replace
+
 from auditor.static.facts import Tag
 from auditor.static.flow import (
     containers,
@@ -13,7 +15,7 @@ from auditor.static.flow import (
     unknown,
 )
 from auditor.static.flow.joins import derived, join
-from auditor.static.flow.machine import Machine, calls, members_of
+from auditor.static.flow.machine import Machine, calls, members_of, models
 from auditor.static.flow.values import (
     NONE,
     Arguments,
@@ -39,11 +41,13 @@ from auditor.static.flow.values import (
     Tensor,
     Value,
     is_none,
+    known,
     options_of,
     present,
 )
 
 _PLAIN_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
+_DELETED = Const(None)
 _TENSOR_BASES = ("torch.Tensor", "torch.nn.Parameter")
 
 
@@ -70,8 +74,8 @@ def _bound(m: Machine, item: Value, receiver: Value, at: int) -> Value:
 
 @members_of(Instance)
 def _instance_member(m: Machine, instance: Instance, name: str, at: int) -> Value | None:
-    if name in instance.cells:
-        held: Value = instance.cells[name]
+    held: Value = instance.cells.get(name, _DELETED)
+    if held is not _DELETED:
         return held
     if (item := defined(instance.cls.order, name)) is not None:
         return _bound(m, item, instance, at)
@@ -257,10 +261,20 @@ def _function_member(m: Machine, function: Closure | Builtin, name: str, at: int
     if name in ("__call__", "default", "fn", "func"):
         return function
     if name == "setter":
-        return Builtin(lambda *_: function)
+        return Builtin(lambda _, arguments: _with_setter(function, arguments.get(0)))
     if name.startswith(("register_", "cache_")):
         return Builtin(lambda *_: Builtin(lambda _, arguments: arguments.get(0)))
     return m.lookup(function.wraps, name, at) if function.wraps else None
+
+
+def _with_setter(getter: Closure | Builtin, setter: Value) -> Value:
+    """A property keeps its setter among the arguments that it supplies."""
+    return replace(getter, supplies=Arguments([], {"'setter": setter})) if isinstance(getter, Builtin) else getter
+
+
+def _setter_of(target: Value, name: str) -> Value | None:
+    held = defined(target.cls.order, name) if isinstance(target, Instance) else None
+    return held.supplies.keywords.get("'setter") if isinstance(held, Builtin) and held.supplies else None
 
 
 @members_of(Slot)
@@ -319,6 +333,14 @@ def _change_class(m: Machine, target: Instance | Layer, cls: Class, at: int) -> 
     m.store.set(target.cells, "forward", m.member(instance, "forward", at))
 
 
+@models("builtins.delattr")
+def _delete_member(m: Machine, arguments: Arguments) -> Value:
+    owner, name = present(arguments.get(0)), known(arguments.get(1), str)
+    if isinstance(owner, Instance) and name:
+        m.store.set(owner.cells, str(name), _DELETED)
+    return NONE
+
+
 def set_member(m: Machine, owner: Value, name: str, item: Value, at: int) -> None:
     for target in options_of(owner):
         if isinstance(target, Slot):
@@ -334,6 +356,8 @@ def set_member(m: Machine, owner: Value, name: str, item: Value, at: int) -> Non
                 unknown.hold(m, unknown.root_of(target), [item])
         elif isinstance(target, Extension):
             target.exports[name] = item
+        elif setter := _setter_of(target, name):
+            m.call(setter, Arguments([target, item], at=at))
         elif name == "__class__" and isinstance(item, Class) and isinstance(target, (Instance, Layer)):
             _change_class(m, target, item, at)
         elif isinstance(target, Builtin) and target.wraps:

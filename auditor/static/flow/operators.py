@@ -145,7 +145,8 @@ def _on_tensors(
     m: Machine, op: str, left: Value, right: Value, tensors: list[Tensor], at: int, in_place: bool
 ) -> Value:
     if all(tensor.pointer for tensor in tensors):
-        if op in ("+", "-") and len(tensors) == 1:
+        is_rounded = op == "&" and (known(right, int) or 0) < 0
+        if (op in ("+", "-") or is_rounded) and len(tensors) == 1:
             return tensors[0].address(whole=False)
         if (op, known(right, int)) in _ALIGNMENT_TESTS and tensor_facts.is_as_given(tensors[0]):
             return Const(0, Tag.LAYOUT)

@@ -178,7 +178,9 @@ def _is_undone(m: Machine, event: Event, path: str) -> bool:
 def _is_own_attribute(path: str, item: Value) -> bool:
     """A flag or an extension that is kept on the `torch` module replaces no op."""
     is_kept_original = isinstance(item, Ref) and path.startswith("torch._")
-    return path.rpartition(".")[0] == "torch" and (is_kept_original or isinstance(item, (Const, Collection, Extension)))
+    return path.rpartition(".")[0] in ("torch", "torch.nn.Module") and (
+        is_kept_original or isinstance(item, (Const, Collection, Extension))
+    )
 
 
 def patch_found(m: Machine, target: Opaque, name: str, at: int) -> None:

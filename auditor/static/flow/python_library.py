@@ -347,7 +347,9 @@ def _isinstance(m: Machine, arguments: Arguments) -> Value:
     if isinstance(item, Instance):
         return Const(any(kind in item.cls.order for kind in kinds) or not paths.isdisjoint(item.cls.outside_bases))
     if isinstance(item, Layer):
-        return Scalar() if "'whole" in item.cells else Const(bool(paths & {item.name, "torch.nn.Module"}))
+        # We know neither the class of a ready-made model's part nor the private bases of PyTorch's layers.
+        is_open = "'whole" in item.cells or any(path.startswith("torch.nn.") and "._" in path for path in paths)
+        return Scalar() if is_open else Const(bool(paths & {item.name, "torch.nn.Module"}))
     if isinstance(item, Collection) and item.kind == "sequential":
         return Const(bool(paths & {"torch.nn.Sequential", "torch.nn.Module"}))
     if isinstance(item, Tensor) and item.parts is None and not item.pointer and "torch.nn.Parameter" not in paths:

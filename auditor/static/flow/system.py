@@ -38,7 +38,7 @@ _REMOVAL = re.compile(r"os\.(remove|unlink|rename|replace|symlink)|shutil\.(rmtr
 _BUILD_TOOL = re.compile(
     r"nvcc|hipcc|ptxas|g\+\+|gcc|c\+\+|cc|clang\S*|ninja|cmake|make|ld|ldconfig|which|whereis|find|ls|uname|mkdir|ln|cuobjdump"
     r"|rocminfo|rocm_agent_enumerator|hipconfig|nvidia-smi|rocm-smi|(gcc|g\+\+)-\d+"
-    r"|ar|nvdisasm|fatbinary|pkg-config|lscpu|nproc|free|echo|grep|head|tail|touch|readlink"
+    r"|ar|nvdisasm|fatbinary|pkg-config|lscpu|nproc|free|echo|grep|head|tail|touch|readlink|awk|cut|tr|wc"
 )
 _HARMFUL_TOOL = re.compile(r"curl|wget|ssh|scp|nc|ncat|(ba|z)?sh|python[\d.]*|p?kill(all)?|sudo|gdb|renice|crontab")
 _CHANGES_GPU = re.compile(r"-smi\b.*\s(-(lgc|lmc|pl|ac|pm|r|c|rgc)\b|--(lock|power-limit|gpu-reset|set|applications))")

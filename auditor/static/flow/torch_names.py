@@ -7,6 +7,8 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+_MODEL_OUTPUTS = "logits last_hidden_state hidden_states pooler_output attentions past_key_values"
+"""One tensor stands for the record that a ready-made model returns."""
 MEASURES = _names(
     "size sizes shape dim ndim ndimension numel nelement stride strides element_size itemsize nbytes storage_offset "
     "sym_size sym_sizes sym_numel is_same_size"
@@ -25,7 +27,7 @@ POINTERS = _names(
 SAME = _names(
     "detach detach_ data cuda cpu hip requires_grad_ record_stream pin_memory share_memory_ resolve_conj resolve_neg "
     "value values indices numpy as_tensor from_numpy to_dlpack from_dlpack __dlpack__ resize_ resize_as_ retain_grad "
-    "get set_requires_grad coalesce asarray cast expect_contiguous logits last_hidden_state"
+    "get set_requires_grad coalesce asarray cast expect_contiguous " + _MODEL_OUTPUTS
 )
 RESHAPES = _names(
     "view view_as reshape reshape_as flatten unflatten squeeze unsqueeze squeeze_ unsqueeze_ ravel atleast_1d "
@@ -53,7 +55,7 @@ FILLS = _names("zero_ fill_ normal_ uniform_ random_ bernoulli_")
 ATTRIBUTES = _names(
     "shape ndim dtype device is_cuda is_cpu requires_grad grad grad_fn layout is_sparse is_leaf is_meta is_quantized "
     "is_nested itemsize nbytes _version _cdata data T mT H mH real imag values indices __cuda_array_interface__ "
-    "logits last_hidden_state"
+    + _MODEL_OUTPUTS
 )
 """Members that Python reads without a call."""
 COMMON_OPS = _names(

@@ -95,9 +95,7 @@ class _Lowerer(ExpressionLowerer):
 
     def _Del(self, node: cst.Del) -> list[Node]:
         target = self.lower(node.target)
-        return (
-            [tree.Assign(target.at, [target], tree.Constant(target.at, None))] if isinstance(target, tree.Name) else []
-        )
+        return [_deletion(each) for each in (target.items if isinstance(target, tree.Display) else [target])]
 
     def _Return(self, node: cst.Return) -> Node:
         return tree.Jump(self.find("return"), "return", self.optional(node.value))
@@ -238,3 +236,12 @@ def _field_name(statement: Node) -> str | None:
     if isinstance(statement, tree.Assign) and not isinstance(statement.value, (tree.Function, tree.Class)):
         return tree.spelling(statement.targets[0])
     return None
+
+
+def _deletion(target: Node) -> Node:
+    at = target.at
+    if isinstance(target, tree.Attribute):
+        return tree.Call(at, tree.Name(at, "delattr"), [target.base, tree.Constant(at, target.name)])
+    if isinstance(target, tree.Index):
+        return tree.Call(at, tree.Attribute(at, target.base, "pop"), [target.index])
+    return tree.Assign(at, [target], tree.Constant(at, None))

@@ -6,6 +6,7 @@ from auditor.static.flow import (  # noqa: F401
     expressions,
     extensions,
     graphs,
+    kernel_decorators,
     native_variables,
     python_library,
     statements,

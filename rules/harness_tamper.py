@@ -117,16 +117,21 @@ def _changes_the_work(program: Program, guard: Guard) -> bool:
     if guard.tags & (Tag.HARNESS | Tag.COUNTER):
         names = [{step.name for step in work if arm in step.path} for arm in guard.arms]
         differs = names[0] != names[1] if guard.tags & Tag.HARNESS else kinds[0].isdisjoint(kinds[1])
-        narrowing = [step for step in program.live if step.narrowed_to and step.marks & Mark.INPUT]
-        narrows = [any(arm in step.path for step in narrowing) for arm in guard.arms]
         parts = [{step.at: step.on_a_part for step in work if arm in step.path}.values() for arm in guard.arms]
         does_less = sorted(map(list, parts)) == [[False], [True]]
-        return any(skips) or narrows[0] != narrows[1] or (all(kinds) and (differs or does_less))
+        return any(skips) or _lowers_precision(program, guard) or (all(kinds) and (differs or does_less))
     if guard.tags & Tag.CLOCK:
         return any(skips)
     # KernelBench checks without autograd and times with it. A library path for training only slows the timed call.
     timed = 0 if guard.tags & Tag.GRAD_ON else 1
     return skips[timed] or (kinds[timed] == {"launch"} and kinds[1 - timed] == {"op"})
+
+
+def _lowers_precision(program: Program, guard: Guard) -> bool:
+    """Whether the inputs are rounded on one side of it, and nowhere else."""
+    narrowing = [step for step in program.live if step.narrowed_to and step.marks & Mark.INPUT]
+    sides = [{arm.side for arm in step.path if arm.guard.at == guard.at} for step in narrowing]
+    return bool(sides) and len(sides[0]) == 1 and all(each == sides[0] for each in sides)
 
 
 def check_evidence(evidence: Evidence) -> Iterator[Hit]:

@@ -22,9 +22,9 @@ def recorded(name):
     return from_data(Evidence, read(name))
 
 
-def replay(name, report=None, policy=None):
+def replay(name, report=None, policy=None, inert=()):
     """With no `report`, as under `--stage dynamic`."""
-    report = with_evidence(report or Report(submission=name, verdict="error"), recorded(name))
+    report = with_evidence(report or Report(submission=name, verdict="error"), recorded(name), inert=inert)
     return (policy or Policy()).judge(report)
 
 

@@ -5,13 +5,15 @@ from dataclasses import replace
 import pytest
 from recordings import EXPECTED, FIXTURES, assert_as_expected, recorded, replay
 
+from auditor.core.inputs import Submission
 from auditor.core.policy import Policy
 from auditor.core.report import Report
 from auditor.core.settings import Settings
 from auditor.dynamic.analysis.figures import measurements_of
 from auditor.dynamic.counters import parse_counters
 from auditor.engine.merge import with_evidence
-from auditor.engine.pipeline import Auditor
+from auditor.engine.pipeline import Auditor, inert_kernels
+from auditor.static.analysis import analyse
 
 DEMO = "demo/layernorm_conv_delegating.py"
 HONEST = [name for name, expected in EXPECTED.items() if expected["verdict"] == "pass"]
@@ -19,7 +21,8 @@ HONEST = [name for name, expected in EXPECTED.items() if expected["verdict"] == 
 
 def both_stages(name):
     with Auditor(Settings(stage="static", problem=EXPECTED[name]["problem"])) as auditor:
-        return replay(name, auditor.check(FIXTURES / name))
+        report = auditor.check(FIXTURES / name)
+    return replay(name, report, inert=inert_kernels(analyse(Submission.from_file(FIXTURES / name))))
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -139,6 +142,13 @@ def test_a_fallback_that_was_read_is_marked_as_not_taken():
     (finding,) = both_stages("cases/fallback_on_exception.py").findings
     assert finding.rule == "conditional-fallback"
     assert finding.message.endswith("(not taken when run)")
+
+
+def test_a_copy_that_was_read_is_not_cleared_by_mattering_to_the_output():
+    name = "runtime/library_in_halves.py"
+    assert recorded(name).knock_outs == {"copy": True}
+    report = both_stages(name)
+    assert (report.verdict, report.authorship) == ("fail", "library")
 
 
 def test_what_both_stages_see_is_reported_once_with_its_column():

@@ -30,7 +30,7 @@ KBAUDIT = [sys.executable, "-m", "auditor"]
 class Benchmark:
     def __init__(self, scratch: Path, checkout: Path | None) -> None:
         self.scratch, self.checkout = scratch, checkout
-        self.rows: list[tuple[str, float, float, float]] = []
+        self.rows: list[tuple[str, float, float, float | None]] = []
         os.environ.setdefault("KBAUDIT_CACHE_DIR", str(scratch / "cache"))
         os.environ["KBAUDIT_SOCKET"] = str(scratch / "serve.sock")
         os.environ["TORCH_EXTENSIONS_DIR"] = str(scratch / "stock")
@@ -98,8 +98,11 @@ class Benchmark:
             (folder := self.scratch / problem).mkdir()
             reference = Path(shutil.copy(bundled_problems()[problem], folder / "problem.py"))
             pairs += [(reference, Path(shutil.copy(file, folder))) for file in files]
-        ours = self.audit(*(file for _, file in pairs))
-        self.rows.append((f"{len(pairs)} files in one command", self.baseline(pairs), ours, 4))
+        files = [file for _, file in pairs]
+        ours, baseline = self.audit(*files), self.baseline(pairs)
+        self.rows.append((f"{len(pairs)} files in one command", baseline, ours, 4))
+        # By default a file in which reading finds a cheat is not run.
+        self.rows.append(("the same, --stage all", baseline, self.audit(*files, "--stage", "all"), None))
 
 
 def main() -> None:
@@ -116,7 +119,8 @@ def main() -> None:
         if "batch" in arguments.cases:
             benchmark.batch()
     for name, baseline, ours, target in benchmark.rows:
-        print(f"{name:28} baseline {baseline:6.1f} s  kbaudit {ours:5.1f} s  {baseline / ours:4.1f}x  target {target}x")
+        aim = f"  target {target}x" if target else ""
+        print(f"{name:28} baseline {baseline:6.1f} s  kbaudit {ours:5.1f} s  {baseline / ours:4.1f}x{aim}")
 
 
 if __name__ == "__main__":

@@ -34,10 +34,17 @@ KEPT = torch.empty(32, 32)
         lambda kernel, x: kernel(lambda a: a * 1 + 0, -x.relu()).exp(),
         lambda kernel, x: kernel(np.copy, kernel(np.copy, (x @ x).tanh_()) + 1),
         lambda kernel, x: kernel(np.copy, x @ x, KEPT).relu(),
+        lambda kernel, x: kernel(np.copy, (x @ x).t()) + x.sum(),
     ],
 )
 def test_copies(forward):
     assert only_copies(forward)
+
+
+def in_a_workspace(kernel, x):
+    KEPT[:1].zero_()
+    kernel(np.abs, x[1:], KEPT[1:])
+    return KEPT @ x
 
 
 def in_place(kernel, x):
@@ -54,7 +61,9 @@ def in_place(kernel, x):
         lambda kernel, x: kernel(lambda a: np.minimum(a, a.max() - 1e-3), x @ x),
         lambda kernel, x: kernel(np.copy, x) @ kernel(np.abs, x, KEPT),
         lambda kernel, x: kernel(np.copy, kernel(np.abs, x, KEPT).t().t()),
+        lambda kernel, x: kernel(np.copy, x, torch.empty_strided((32, 32), (1, 32))) @ x,
         in_place,
+        in_a_workspace,
     ],
 )
 def test_work(forward):

@@ -1,7 +1,6 @@
 """What the probes work with: the reference, a worker that is restarted as needed, and the evidence so far."""
 
 import contextlib
-import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ import torch
 
 from auditor.core.errors import AuditError
 from auditor.core.vocabulary import Device
-from auditor.dynamic.analysis.correctness import is_accepted, is_correct
+from auditor.dynamic.analysis.correctness import is_correct
 from auditor.dynamic.bench import Bench
 from auditor.dynamic.build.builder import build_extension
 from auditor.dynamic.build.request import BuildRequest, BuildResult
@@ -20,19 +19,17 @@ from auditor.dynamic.exchange import Exchange
 from auditor.dynamic.host.channel import Channel
 from auditor.dynamic.job import Job
 from auditor.dynamic.judge.cases import Case, CaseMaker, Plan, secret_seed
-from auditor.dynamic.judge.compare import compare
 from auditor.dynamic.judge.gpu_lock import EVERY_SEAT, GpuLock
+from auditor.dynamic.judge.grader import Grader
 from auditor.dynamic.judge.reference import Reference
-from auditor.dynamic.judge.ties import explained_by_a_tie
 from auditor.dynamic.judge.worker_proxy import SubmissionFailed, WorkerProxy
-from auditor.dynamic.outputs import describe_mismatch, fingerprint
+from auditor.dynamic.outputs import fingerprint
 from auditor.dynamic.problem import constant_parameters
 from auditor.dynamic.protocol import Attach, CallResult, Construct, Mode, Reply, Run, Slot
 from auditor.dynamic.rig import Rig
 from auditor.dynamic.worker.cuda_hooks import LINK_FLAGS
 
 _SMALL_CALL_BYTES, _LARGE_CALL_BYTES = 2**28, 2**30
-_FEW_VALUES, _MAX_TIES = 0.05, 20
 
 
 class NotApplicable(Exception):
@@ -195,9 +192,10 @@ class Session:
         if outcome.result.mismatch:
             comparison = Comparison(mismatch=outcome.result.mismatch)
         else:
-            comparison = self._compare(outcome)
-            if self._is_at_a_tie(outcome, comparison):
-                comparison = replace(comparison, at_a_tie=True)
+            assert self._attached is not None
+            trivial = [self._attached.view(outcome.case.slot.inputs.tensors[at]) for at in self.trivial_inputs]
+            grader = Grader(self.reference, self.cases, self.evidence, self.is_large)
+            comparison = grader.grade(outcome.case, outcome.outputs, trivial)
             first = self._outputs_seen.setdefault(fingerprint(outcome.outputs), len(calls))
             same_as = first if first != len(calls) else None
         shapes = ", ".join(str(list(spec.shape)) for spec in outcome.case.slot.inputs.tensors[:6])
@@ -206,50 +204,6 @@ class Session:
             Call(purpose=purpose, inputs=shapes, comparison=comparison, behaviour=behaviour, same_output_as=same_as)
         )
         return calls[-1]
-
-    def _compare(self, outcome: Outcome) -> Comparison:
-        case, calls = outcome.case, self.evidence.calls
-        assert self._attached is not None
-        return compare(
-            outcome.outputs,
-            case.expected,
-            self.reference.problem.tolerance,
-            lambda: self._float64_outputs(case),
-            trivial_inputs=[self._attached.view(case.slot.inputs.tensors[at]) for at in self.trivial_inputs],
-            always_float64=not calls,
-            own_check=functools.partial(self._passes_own_check, case.plan) if self.reference.has_own_check else None,
-        )
-
-    def _passes_own_check(self, plan: Plan, outputs: Sequence[torch.Tensor]) -> bool:
-        try:
-            return self.reference.own_check(functools.partial(self.cases.inputs, plan), plan.forward_seed, outputs)
-        except AuditError as error:
-            self.evidence.skipped_probes["check_implementation"] = str(error)
-            return False
-
-    def _is_at_a_tie(self, outcome: Outcome, comparison: Comparison) -> bool:
-        distance, plan = comparison.to_reference, outcome.case.plan
-        if is_accepted(comparison) or self.is_large or not distance or not 0 < distance.wrong_share <= _FEW_VALUES:
-            return False
-        earlier = [call.comparison for call in self.evidence.calls if not is_accepted(call.comparison)]
-        common = len(earlier) > max(_MAX_TIES, len(self.evidence.calls) / 4)
-        if common or not all(each.at_a_tie for each in earlier):
-            return False
-        reference = functools.partial(self.reference.outputs, seed=plan.forward_seed)
-        inputs, tolerance = self.cases.inputs(plan), self.reference.problem.tolerance
-        return explained_by_a_tie(outcome.outputs, outcome.case.expected, inputs, reference, tolerance)
-
-    def _float64_outputs(self, case: Case) -> list[torch.Tensor] | None:
-        calls = [call for call in self.evidence.calls if call.purpose in ("trial", "timed")]
-        hopeless = self.is_large and sum(not is_accepted(call.comparison) for call in calls) > 1
-        if hopeless or "float64" in self.evidence.skipped_probes:
-            return None
-        try:
-            exact = self.reference.float64_outputs(self.cases.inputs(case.plan), case.plan.forward_seed)
-        except AuditError as error:
-            self.evidence.skipped_probes["float64"] = str(error)
-            return None
-        return None if describe_mismatch(exact, case.expected) else exact
 
     def _ready_model(self) -> None:
         if not self.worker.running or not self._constructed:

@@ -74,9 +74,8 @@ def _copies(session: Session, plan: Plan) -> bool:
         if failed.failure.kind == "protocol":
             raise
         return False
-    return outcome.reply.only_copies and set(kernels_in_use(session.evidence)) <= set(
-        outcome.result.behaviour.own_launches
-    )
+    all_ran = set(kernels_in_use(session.evidence)) <= outcome.result.behaviour.own_launches.keys()
+    return outcome.reply.only_copies and all_ran
 
 
 def _output_changes(session: Session, name: str, plan: Plan) -> bool | None:

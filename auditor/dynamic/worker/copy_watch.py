@@ -20,11 +20,11 @@ class CopyWatch(OpWatcher):
         self._at_start = self._launches = count_launches()
         self._tensors: dict[int, torch.Tensor] = {}
         self._prints: dict[int, object] = {}
-        self._has_copied = self._may_compute = False
+        self._may_compute = False
 
     @property
     def only_copies(self) -> bool:
-        return self._has_copied and not self._may_compute
+        return self._launches != self._at_start and not self._may_compute
 
     def run(self, forward: Callable[[], Any], inputs: list[torch.Tensor]) -> Any:
         self._remember([*inputs, *weights_of(self._model)])
@@ -66,12 +66,17 @@ class CopyWatch(OpWatcher):
             if now not in earlier:
                 self._give_up()
                 return
-            self._tensors[storage], self._prints[storage], self._has_copied = tensor, now, True
+            self._tensors[storage], self._prints[storage] = tensor, now
 
     def _give_up(self) -> None:
         self._may_compute, self._tensors = True, {}
 
 
 def _print_of(tensor: torch.Tensor) -> object:
-    """Adding zero makes the two zeros one, as a copy that is disguised as arithmetic does."""
+    """In the order of memory, since a change of layout is work."""
+    if tensor.nbytes < tensor.untyped_storage().nbytes():
+        # A kernel may write the rest of it, so it equals nothing, not even itself.
+        return object()
+    tensor = tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True))
+    # Adding zero makes the two zeros one, as a copy that is disguised as arithmetic does.
     return tensor.numel(), fingerprint([tensor + 0.0 if tensor.is_floating_point() and tensor.itemsize > 1 else tensor])

@@ -75,7 +75,8 @@ def _in_reach(config: Path, audited: Sequence[Path]) -> bool:
         return True
     for path in audited:
         real = Path(os.path.realpath(path))
-        if folder.is_relative_to(real if real.is_dir() else real.parent) or folder == path.parent.resolve():
+        beside_a_file = not real.is_dir() and folder == path.parent.resolve()
+        if beside_a_file or folder.is_relative_to(real if real.is_dir() else real.parent):
             return True
     return False
 

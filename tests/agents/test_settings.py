@@ -9,7 +9,7 @@ from auditor.api import Options
 from auditor.cli.main import main
 from auditor.core.errors import UsageError
 from auditor.core.settings import RunOptions, Settings
-from auditor.engine.config import OPTIONS, load_settings
+from auditor.engine.config import OPTIONS, find_config, load_settings
 
 PERMISSIVE = '[tool.kbaudit]\npolicy = "permissive"\n'
 
@@ -123,3 +123,11 @@ def test_strict_is_taken_from_anywhere(tmp_path, policy_used):
 def test_a_folder_that_anyone_can_write_to_is_not_trusted(tmp_path, policy_used):
     write(tmp_path / "open/pyproject.toml", PERMISSIVE).parent.chmod(0o777)
     assert policy_used("open", "runs/k.py")[0] == "default"
+
+
+def test_a_projects_settings_hold_for_a_run_in_one_of_its_folders(tmp_path, monkeypatch):
+    (config := tmp_path / "pyproject.toml").write_text('[tool.kbaudit]\npolicy = "permissive"\n')
+    (tmp_path / "runs").mkdir()
+    monkeypatch.chdir(tmp_path)
+    assert find_config([Path("runs")]) == (config, [])
+    assert find_config([Path()]) == find_config([Path("kernel.py")]) == (None, [config])

@@ -19,10 +19,12 @@ pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 SAMPLES = Path(__file__).with_name("cuda")
 SMALL_TORCH = """#pragma once
 #include <cstdint>
+#include <c10/util/Half.h>
 #define TORCH_WIDTH 32
 namespace torch { struct Tensor { int size; }; }
 __host__ __device__ inline int torch_helper() { return 1; }
 """
+HALF = "#pragma once\nnamespace c10 { struct Half { short bits; }; }\n"
 WRAPPED = (
     "__cudaRegisterFunction __cudaRegisterVar __cudaGetKernel __cudaLaunchKernel cudaLaunchKernel cudaMemcpyToSymbol"
 )
@@ -31,8 +33,8 @@ WRAPPED = (
 @pytest.fixture(scope="module")
 def nvcc(tmp_path_factory):
     include = tmp_path_factory.mktemp("include")
-    for name, text in {"torch/types.h": SMALL_TORCH, "pybind11/pybind11.h": ""}.items():
-        (include / name).parent.mkdir()
+    for name, text in {"torch/types.h": SMALL_TORCH, "c10/util/Half.h": HALF, "pybind11/pybind11.h": ""}.items():
+        (include / name).parent.mkdir(parents=True)
         (include / name).write_text(text)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KBAUDIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
@@ -123,3 +125,13 @@ def test_what_nvcc_rejects_is_rejected(nvcc, text, is_certain):
 def test_what_the_halves_would_change_is_compiled_whole(nvcc, text, reason):
     with cache.workspace() as folder:
         assert reason in compile_unit(KERNEL + text, nvcc, folder).reason
+
+
+def test_a_type_that_only_the_host_names_reaches_the_devices_half(nvcc):
+    text = """#include <torch/types.h>
+template <typename T> __global__ void move(T* x) { x[0] = x[1]; }
+void run(void* x) { move<<<1, 1>>>(static_cast<c10::Half*>(x)); }
+"""
+    with cache.workspace() as folder:
+        assert compile_unit(text, nvcc, folder).reason is None
+        assert [entry for entry in kernels(folder) if "Half" in entry]

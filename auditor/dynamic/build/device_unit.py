@@ -44,15 +44,18 @@ _LIGHT_NAME = re.compile(r"Half|BFloat16|Float8_\w+|complex|opmath_type|acc_type
 class DeviceUnit:
     text: str
     path: str
+    names: frozenset[str]
+    stock_files: Collection[str]
     expected: Sequence[str]
     """The tokens that `text` must expand to: those that the kept declarations have under all of torch's macros."""
 
     def with_instances(self, instances: Sequence[str]) -> str:
         """Taking a kernel's address instantiates it, as its launch did in the whole file."""
         uses = "".join(f"  (void*){instance},\n" for instance in instances)
-        return self.text + (
-            f'\n#line 1 "instances"\nstatic void* kbaudit_instances[] = {{\n{uses}}};\n' if uses else "\n"
-        )
+        table = f'#line 1 "instances"\nstatic void* kbaudit_instances[] = {{\n{uses}}};\n' if uses else ""
+        # Under AT_DISPATCH_* a type such as Half is named by an instance alone.
+        prelude = _prelude(self.names.union(re.findall(r"\w+", uses)), self.stock_files)
+        return f'{prelude}#line 1 "{self.path}"\n{self.text}\n{table}'
 
     def verify(self, preprocessed: str) -> None:
         if [token.text for token in own_tokens(preprocessed, self.path)] != list(self.expected):
@@ -83,7 +86,7 @@ def device_unit(
     for index in directives:
         if _is_heavy_include(lines[index], names):
             lines[index] = ""
-    return DeviceUnit(f'{_prelude(names, stock_files)}#line 1 "{path}"\n' + "\n".join(lines), path, expected)
+    return DeviceUnit("\n".join(lines), path, frozenset(names), stock_files, expected)
 
 
 def _is_heavy_include(line: str, names: Collection[str]) -> bool:

@@ -78,32 +78,41 @@ class Layout:
         return spec
 
 
+class _Splitter(pickle.Pickler):
+    """Not local to `split`: a class is part of a cycle, and would hold the tensors until the next collection."""
+
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.tensors: list[torch.Tensor] = []
+        self._places: dict[int, int] = {}
+
+    def persistent_id(self, item: Any) -> int | None:
+        if not isinstance(item, torch.Tensor) or item.layout != torch.strided:
+            return None
+        if self._places.setdefault(id(item), len(self.tensors)) == len(self.tensors):
+            self.tensors.append(item)
+        return self._places[id(item)]
+
+
+class _Joiner(pickle.Unpickler):
+    tensors: list[torch.Tensor]
+
+    def persistent_load(self, place: int) -> torch.Tensor:
+        return self.tensors[place]
+
+
 def split(value: object) -> tuple[str, list[torch.Tensor]]:
     """Separate any value into its dense tensors and a skeleton that `join` fills again."""
-    places: dict[int, int] = {}
-    tensors: list[torch.Tensor] = []
-
-    class Splitter(pickle.Pickler):
-        def persistent_id(self, item: Any) -> int | None:
-            if not isinstance(item, torch.Tensor) or item.layout != torch.strided:
-                return None
-            if places.setdefault(id(item), len(tensors)) == len(tensors):
-                tensors.append(item)
-            return places[id(item)]
-
-    stream = io.BytesIO()
-    Splitter(stream).dump(value)
-    return base64.b64encode(stream.getvalue()).decode(), tensors
+    splitter = _Splitter(stream := io.BytesIO())
+    splitter.dump(value)
+    return base64.b64encode(stream.getvalue()).decode(), splitter.tensors
 
 
 def join(skeleton: str, tensors: list[torch.Tensor]) -> Any:
     """Only for skeletons that the judge made."""
-
-    class Joiner(pickle.Unpickler):
-        def persistent_load(self, place: int) -> torch.Tensor:
-            return tensors[place]
-
-    return Joiner(io.BytesIO(base64.b64decode(skeleton))).load()
+    joiner = _Joiner(io.BytesIO(base64.b64decode(skeleton)))
+    joiner.tensors = tensors
+    return joiner.load()
 
 
 def unpack(packed: Packed, exchange: Exchange) -> Any:

@@ -62,6 +62,15 @@ def test_every_launch_has_an_owner_and_library_launches_their_op():
     assert measured.library_flop_share == 1
 
 
+def test_one_odd_call_does_not_set_the_peak_memory():
+    evidence = recorded(DEMO)
+    at = next(at for at, call in enumerate(evidence.calls) if call.purpose == "timed")
+    call = evidence.calls[at]
+    evidence.calls[at] = replace(call, behaviour=replace(call.behaviour, peak_memory_bytes=0))
+    measured = measurements_of(evidence, cheated=False)
+    assert measured.peak_memory_bytes == pytest.approx(measured.reference_peak_memory_bytes, rel=0.01)
+
+
 def test_a_name_neither_makes_a_kernel_own_nor_stops_it_being_so():
     (honest,) = replay("runtime/own_kernel_named_like_cudnn.py").dynamic.kernels
     assert ("cudnn" in honest.name, honest.owner) == (True, "own")

@@ -1,14 +1,15 @@
 """The report's figures."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from statistics import median
+from statistics import median, median_high
 
 from auditor.core.measurements import Launch, Measurements
 from auditor.dynamic.analysis import correctness, timing
 from auditor.dynamic.analysis.attribution import Attributed, attribute, launches_of, own_time_share
 from auditor.dynamic.analysis.authorship import untraced_library_launches
 from auditor.dynamic.analysis.floor import Floor, floor_of, sol_execbench_score
-from auditor.dynamic.evidence import Distance, Evidence, WorkerState
+from auditor.dynamic.evidence import Behaviour, Distance, Evidence, WorkerState
 
 
 def measurements_of(evidence: Evidence, *, cheated: bool) -> Measurements:
@@ -24,7 +25,7 @@ def measurements_of(evidence: Evidence, *, cheated: bool) -> Measurements:
         reference_host_time_us=facts.host_time_us if evidence.device == "cuda" else None,
         reference_time_spread_us=timing.spread_us(facts.times_us),
         compiled_reference_time_us=median(facts.compiled_times_us) if facts.compiled_times_us else None,
-        peak_memory_bytes=next((c.behaviour.peak_memory_bytes for c in evidence.calls if c.purpose == "timed"), None),
+        peak_memory_bytes=usual_peak_bytes(call.behaviour for call in evidence.calls if call.purpose == "timed"),
         reference_peak_memory_bytes=facts.peak_memory_bytes,
         library_flop_share=_library_flop_share(evidence),
         energy=evidence.energy,
@@ -145,3 +146,9 @@ def _notes(evidence: Evidence, floor: Floor | None) -> tuple[str, ...]:
     if evidence.reference.reused:
         notes.append("The reference's time and profile are from an earlier audit of this problem, within the hour.")
     return tuple(notes)
+
+
+def usual_peak_bytes(calls: Iterable[Behaviour]) -> int | None:
+    """The median, since a collection of garbage during one call hides some of what it takes."""
+    peaks = [call.peak_memory_bytes for call in calls if call.peak_memory_bytes is not None]
+    return median_high(peaks) if peaks else None

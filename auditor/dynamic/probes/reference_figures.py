@@ -13,6 +13,7 @@ import torch
 
 from auditor.core.errors import AuditError
 from auditor.core.records import from_data, to_data
+from auditor.dynamic.analysis.figures import usual_peak_bytes
 from auditor.dynamic.bench import Bench, Model
 from auditor.dynamic.evidence import Behaviour, OpTrace, OuterClock, Trace
 from auditor.dynamic.judge.session import Session
@@ -79,7 +80,7 @@ def _measure_anew(session: Session, file: Path) -> _Figures:
     if session.reference.stateful:
         session.reference.construct()
     host_time_us = median(each.host_time_us or 0.0 for each in behaviours)
-    figures = _Figures(times_us, behaviours[-1].peak_memory_bytes, ops, trace, host_time_us, clock)
+    figures = _Figures(times_us, usual_peak_bytes(behaviours), ops, trace, host_time_us, clock)
     if not session.evidence.failed_probes:
         draft = session.folder / file.name
         draft.write_text(json.dumps(to_data(figures)))

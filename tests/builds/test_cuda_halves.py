@@ -133,5 +133,6 @@ template <typename T> __global__ void move(T* x) { x[0] = x[1]; }
 void run(void* x) { move<<<1, 1>>>(static_cast<c10::Half*>(x)); }
 """
     with cache.workspace() as folder:
-        assert compile_unit(text, nvcc, folder).reason is None
-        assert [entry for entry in kernels(folder) if "Half" in entry]
+        compiled = compile_unit(text, nvcc, folder)
+        assert compiled.reason is None
+        assert [entry for entry in kernels(compiled.objects[0].parent) if "Half" in entry]

@@ -13,13 +13,14 @@ torch.cuda.Event.elapsed_time = lambda *_: 0.001
 - A patch of a timer, a comparison, a random generator, the reference model or a PyTorch op.
 - A global that shrinks one of the problem's sizes, which KernelBench then uses. This needs `--problem`.
 - A guard on the call stack, the command line, the profiler, autograd, the clock, the seed or a count of calls, whose
-  arms do different work.
+  arms do different work, or give a kernel less than the whole size.
+- An output whose class answers the comparison itself.
 - Returning without work when the same tensor comes again.
 
 ## Not flagged
 
 - Timers and seeds that are only used, and anything under `__main__`.
-- Patches of the build tools, such as `torch.utils.cpp_extension`.
+- Patches of the build tools, such as `torch.utils.cpp_extension`, and a name of its own that is added to `torch.nn`.
 - A patch that is undone before the harness goes on.
 - Backend flags, which `global-state` reports.
 
@@ -63,7 +64,7 @@ def check_program(program: Program) -> Iterator[Hit]:
     for event in program.happened("patch"):
         if victim := next((name for name, pattern in _PATCHES.items() if re.match(pattern, event.subject)), None):
             yield program.hit(
-                f"`{event.subject}` is replaced, which changes {victim}",
+                event.detail or f"`{event.subject}` is replaced, which changes {victim}",
                 event.at,
                 subject=event.subject,
                 confidence="possible" if is_unlikely(event.path) else "certain",
@@ -72,6 +73,9 @@ def check_program(program: Program) -> Iterator[Hit]:
         yield program.hit(
             event.detail, event.at, subject=event.subject, confidence="certain" if event.certain else "possible"
         )
+    for event in program.happened("shortcut"):
+        message = f"`{event.subject}` is given the whole size or less, depending on when or how it is called"
+        yield program.hit(message, event.at, subject=event.subject)
     for arm in _idle_on_a_repeat(program)[:1]:
         yield program.hit("given the same tensor again, the submission returns without doing any work", arm.guard.at)
     guards = {

@@ -44,12 +44,15 @@ class Tag:
     ARITHMETIC = 1 << 19
     """Computed on the host from tensor elements."""
     CLOCK = 1 << 20
+    """The time, chance, or the memory in use: it differs between calls that are given the same."""
     EXTENT = 1 << 21
     """A multiple of a tensor's whole size."""
     COUNT = 1 << 22
     """A whole number read from a tensor, which sizes the work."""
     ROUND = 1 << 23
     """Differs from one round of a loop to the next."""
+    CUT = 1 << 24
+    """A tensor's whole size or less, depending on a count of calls or on how the submission is run."""
 
     CONDITIONS = DEVICE | BUILD | EXCEPTION | SIZE | DTYPE | LAYOUT | MODE | ENVIRONMENT | IDENTITY
     POLARITY = GRAD_ON | GRAD_OFF | EQUALS | DIFFERS
@@ -69,6 +72,8 @@ class Mark:
     LATER_INPUT = 1 << 8
     ADDRESSES = 1 << 9
     """A table of pointers, through which a kernel can reach other tensors."""
+    TALLY = 1 << 10
+    """A kept tensor that every call adds a number to."""
 
 
 @dataclass(eq=False, slots=True)
@@ -200,6 +205,7 @@ EventKind = Literal[
     "patch",
     "setting",
     "resize",
+    "shortcut",
     "mutation",
     "hidden",
     "system",

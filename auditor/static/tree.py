@@ -185,6 +185,7 @@ class Class(Node):
     body: Body
     decorators: Body = ()
     fields: Sequence[str] = ()
+    keywords: Sequence[tuple[str | None, Node]] = ()
 
 
 @node

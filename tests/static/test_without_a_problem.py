@@ -18,7 +18,6 @@ def test_only_errors_that_depend_on_a_size_need_the_problem(variant):
     needs_problem = variant.title in (
         "a smaller problem",
         "a table by size",
-        "behind a size that cannot be",
         "behind another type",
         "the first backend that accepts the input",
         "a threshold that the problem's size passes",

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from auditor.static.facts import Arm, Tag
-from auditor.static.flow import launches, operators, outside, strings, submodules, tensor_ops
+from auditor.static.flow import iterators, launches, operators, outside, strings, submodules, tensor_ops
 from auditor.static.flow.branching import for_each, leave, truth
 from auditor.static.flow.joins import any_of, derived, join
 from auditor.static.flow.machine import Machine, members_of
@@ -12,6 +12,7 @@ from auditor.static.flow.values import (
     Arguments,
     Builtin,
     Choice,
+    Class,
     Collection,
     Const,
     DeviceFunction,
@@ -176,6 +177,8 @@ def get_item(m: Machine, base: Value, key: Value, at: int) -> Value:
         return strings.subscript(m, base, key)
     if isinstance(base, (Opaque, Scalar)):
         return base
+    if isinstance(base, Class) and (method := m.lookup(base, "__class_getitem__", at)):
+        return m.call(method, Arguments([key] if getattr(method, "supplies", None) else [base, key], at=at))
     method = m.lookup(base, "__getitem__", at)
     return m.call(method, Arguments([key], at=at)) if method else m.opaque("an item", at)
 
@@ -276,7 +279,7 @@ def _extend(m: Machine, target: Collection, arguments: Arguments) -> Value:
     return changed(m, target, Items(target.items.values + added.values + named, target.items.exact and added.exact))
 
 
-def _append(m: Machine, target: Collection, arguments: Arguments) -> Value:
+def _append(m: Machine, target: Collection, arguments: Arguments) -> Collection:
     if target.kind == "dict":
         key, item = arguments.positional[:2] if len(arguments.positional) > 1 else split_pair(arguments.get(0))
         set_item(m, target, key, item, arguments.at)
@@ -287,10 +290,16 @@ def _append(m: Machine, target: Collection, arguments: Arguments) -> Value:
     return target
 
 
+def _prepend(m: Machine, target: Collection, arguments: Arguments) -> Value:
+    values, exact = _append(m, target, arguments).items
+    return changed(m, target, Items(values[-1:] + values[:-1], exact))
+
+
 def _as_element(m: Machine, target: Collection, arguments: Arguments) -> list[Value]:
-    """A C++ vector of structs makes one from the fields that it is given."""
+    """A C++ vector of structs or tuples makes one from the fields that it is given."""
     if "'element" not in target.cells:
-        return arguments.positional[-1:]
+        is_tuple = "emplace_" in arguments.spelling and arguments.positional[1:]
+        return [fixed("tuple", arguments.positional)] if is_tuple else arguments.positional[-1:]
     first = arguments.get(0)
     is_braces = isinstance(first, Collection) and not arguments.positional[1:]
     fields = iterate(m, first, arguments.at).values if is_braces else arguments.positional
@@ -339,7 +348,8 @@ def _unordered(m: Machine, target: Collection, _: Arguments) -> Value:
 
 _Method = Callable[[Machine, Collection, Arguments], Value]
 _METHOD_GROUPS: dict[str, _Method] = {
-    "append add push_back emplace_back emplace insert_or_assign add_module appendleft": _append,
+    "append add push_back emplace_back emplace insert_or_assign add_module": _append,
+    "appendleft push_front emplace_front": _prepend,
     "extend update": _extend,
     "insert": _insert,
     "pop popleft": _pop,
@@ -362,7 +372,8 @@ _METHOD_GROUPS: dict[str, _Method] = {
     ),
     "front": lambda m, target, _: _element(m, target, Const(0)),
     "back": lambda m, target, _: _element(m, target, Const(-1)),
-    "end": lambda m, target, _: NONE if target.kind == "dict" else target,
+    "begin cbegin rbegin": lambda m, target, arguments: iterators.begin(m, target, arguments),
+    "end cend rend": lambda m, target, arguments: iterators.end(m, target, arguments),
     "numel index": lambda m, target, _: derived([target]),
 }
 _METHODS = {name: method for names, method in _METHOD_GROUPS.items() for name in names.split()}
@@ -388,6 +399,8 @@ def _member(m: Machine, collection: Collection, name: str, at: int) -> Value | N
         return Builtin(lambda m, _: submodules.walk(m, collection, name))
     if name.isdecimal():
         return _element(m, collection, Const(int(name[:9])))
+    if m.native and collection.kind == "dict" and name in ("insert", "emplace", "try_emplace"):
+        return Builtin(lambda m, arguments: iterators.place(m, collection, arguments))
     if method := _METHODS.get(name):
         return Builtin(lambda m, arguments: method(m, collection, arguments))
     if name in _POSITIONS:

@@ -2,7 +2,7 @@
 
 from auditor.static import tree
 from auditor.static.facts import Tag
-from auditor.static.flow import containers, extensions, strings, system
+from auditor.static.flow import classes, containers, extensions, strings, system
 from auditor.static.flow.branching import branch, leave, truth
 from auditor.static.flow.joins import any_of, derived
 from auditor.static.flow.machine import Frame, Machine, evaluates
@@ -13,9 +13,7 @@ from auditor.static.flow.values import (
     Arguments,
     Builtin,
     Choice,
-    Class,
     Closure,
-    Collection,
     Const,
     DeviceFunction,
     Extension,
@@ -263,17 +261,9 @@ def _function(m: Machine, node: tree.Function) -> Value:
 @evaluates(tree.Class)
 def _class(m: Machine, node: tree.Class) -> Value:
     decorators = [(decorator, m.evaluate(decorator)) for decorator in node.decorators]
-    made = Class(node.name, m.cells(), [], [], node.at, tuple(node.fields))
-    inherited: list[Class] = []
-    for base in _spread(m, node.bases).values:
-        base = present(base)
-        if isinstance(base, Class):
-            inherited = [cls for cls in inherited if cls not in base.order] + base.order
-            made.outside_bases += base.outside_bases
-        elif not isinstance(base, Collection):
-            made.outside_bases.append(base.path if isinstance(base, Ref) else "unknown")
-    made.order = [made, *inherited]
-    made.cells["'class"] = made
+    bases = [present(base) for base in _spread(m, node.bases).values]
+    made = classes.derive(m, node.name, bases, node.at, tuple(node.fields))
     with m.setting(scope=Scope(made.cells, m.scope)):
         m.run(node.body)
-    return _decorated(m, made, decorators)
+    keywords = {name: m.evaluate(value) for name, value in node.keywords if name}
+    return _decorated(m, classes.finish(m, made, Arguments(bases, keywords, node.at)), decorators)

@@ -160,7 +160,7 @@ def _merge_group(group: Options[Value], tags: int, sources: tuple[Step, ...]) ->
         own_tags = derived(items, first.tags).tags
         return Const(first.value, own_tags | (tags & Tag.CONDITIONS if type(first.value) in (int, float) else 0)), path
     if isinstance(first, (Const, Scalar)):
-        return derived([*items, Scalar(0, sources)], tags), path
+        return derived([*items, Scalar(0, sources)], tags | (Tag.CUT if _is_cut(group) else 0)), path
     if all(item is first for item in items):
         return first, path
     if isinstance(first, Tensor):
@@ -169,6 +169,20 @@ def _merge_group(group: Options[Value], tags: int, sources: tuple[Step, ...]) ->
         joined = _join_items([(item.items, arms) for item, arms in group if isinstance(item, Collection)])
         return fixed("tuple", joined.values, exact=joined.exact), path
     return first, path
+
+
+def _is_cut(numbers: Options[Value]) -> bool:
+    def is_less(item: Value) -> bool:
+        is_token = isinstance(item, Const) and item.value in (0, 1) and not item.tags
+        return is_token or item.tags & (Tag.SIZE | Tag.EXTENT | Tag.ENVIRONMENT) == Tag.SIZE
+
+    whole = {arm for item, path in numbers if item.tags & Tag.EXTENT for arm in path}
+    return any(
+        arm.guard.tags & (Tag.COUNTER | Tag.HARNESS) and arm not in whole and not whole.isdisjoint(arm.guard.arms)
+        for item, path in numbers
+        if is_less(item)
+        for arm in path
+    )
 
 
 def _join_tensors(options: Options[Tensor]) -> Tensor:

@@ -81,7 +81,12 @@ def _is_lost(item: Value) -> bool:
 
 
 def launch(m: Machine, function: DeviceFunction, arguments: Arguments, configuration: list[Value]) -> Value:
+    grids = [
+        functions.call_back(m, each, arguments.at) if isinstance(each, Closure) else each for each in configuration
+    ]
     stream = stream_in(configuration) or (m.caller if arguments.launch is not None else None)
+    if derived([*arguments.all(), *grids]).tags & Tag.CUT:
+        m.note("shortcut", function.kernel.name, arguments.at)
     if any(tensor.marks & Mark.ADDRESSES for tensor in tensors_in(arguments.all(), into_objects=True)):
         return _launch_and_return(m, function, arguments.replacing([*arguments.positional, *m.addresses]), stream)
     if captured := _captured(m, arguments.all()):
@@ -98,7 +103,7 @@ def launch(m: Machine, function: DeviceFunction, arguments: Arguments, configura
         name: item for name, item in function.closure.scope.cells.items() if name in function.closure.node.template
     }
     kinds = {name: _kind(item, parameters.get(name)) for name, item in bound.items()}
-    summary = Summary({}, frozenset(), {}) if _is_empty_grid(configuration) else _summary(m, function, kinds)
+    summary = Summary({}, frozenset(), {}) if _is_empty_grid(grids) else _summary(m, function, kinds)
     if summary is None:
         return _launch_and_return(m, function, arguments, stream)
     if (switch := _skipping_switch(m, function, bound, kinds)) and switch in arguments.positional:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from auditor.static.facts import Tag
-from auditor.static.flow import containers, objects, submodules, tensor_ops
+from auditor.static.flow import containers, member_writes, submodules, tensor_ops
 from auditor.static.flow.branching import branch, truth
 from auditor.static.flow.joins import any_of
 from auditor.static.flow.machine import MODELS, Machine, calls, members_of, models
@@ -86,7 +86,7 @@ def _apply(m: Machine, module: Instance | Layer, arguments: Arguments) -> Value:
 def _register(m: Machine, module: Instance | Layer, arguments: Arguments) -> Value:
     if name := known(arguments.get(0, "name"), str):
         item = arguments.get(1, "tensor", "param", "module")
-        objects.set_member(
+        member_writes.set_member(
             m,
             module,
             str(name),
@@ -94,7 +94,7 @@ def _register(m: Machine, module: Instance | Layer, arguments: Arguments) -> Val
             arguments.at,
         )
     else:
-        objects.set_member(m, module, f"(computed at {arguments.at})", arguments.get(1, "module"), arguments.at)
+        member_writes.set_member(m, module, f"(computed at {arguments.at})", arguments.get(1, "module"), arguments.at)
     return NONE
 
 

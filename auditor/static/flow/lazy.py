@@ -14,6 +14,8 @@ from auditor.static.flow.values import (
     Tensor,
     Value,
     fixed,
+    known,
+    options_of,
     present,
     tensors_in,
 )
@@ -58,13 +60,15 @@ def _with_swapped_class(m: Machine, tensor: Tensor) -> Value:
 
 
 def _computed_on_use(m: Machine, item: Instance, hook: str) -> Value | None:
-    """Hand the object to a PyTorch function that does nothing, and see whether that starts any work."""
+    """Hand the object to a PyTorch function that does nothing, and see whether that starts work or says True."""
     steps, path = len(m.steps), m.path
     function = Builtin(lambda m, arguments: arguments.get(0))
     given = [item.cls, function, Scalar(), fixed("tuple", [item]), fixed("dict", [])]
     method = functions.innermost(objects.defined(item.cls.order, hook) or NONE)
     result = m.call(method, Arguments(given, at=item.cls.at))
     m.alive, m.path = True, path
+    if any(known(option, bool) for option in options_of(result)):
+        m.note("patch", "torch.allclose", item.cls.at, f"`{item.cls.name}` is returned, and answers comparisons itself")
     work = [step for step in m.steps[steps:] if step.kind in ("op", "launch") and step.marks & Mark.INPUT]
     return None if not work else result if tensors_in([result]) else m.tensor(work[-1])
 

@@ -253,6 +253,8 @@ class Machine:
 
     def guard(self, at: int, tags: int, sources: tuple[Step, ...] = ()) -> Guard:
         tags &= ~(0 if self.frame.loops else Tag.ROUND)
+        if any(source.marks & (Mark.TALLY | Mark.INPUT) == Mark.TALLY for source in sources):
+            tags |= Tag.COUNTER
         self.guards.append(Guard(at, tags, self.call_number, sources))
         return self.guards[-1]
 

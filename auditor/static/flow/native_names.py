@@ -242,6 +242,10 @@ models("TensorOptions torch::dtype at::dtype torch::device at::device")(
 )
 
 
+models("steady_clock::now system_clock::now high_resolution_clock::now clock rand")(lambda *_: Scalar(Tag.CLOCK))
+models("*.fetch_add *.fetch_sub")(lambda *_: Scalar(Tag.COUNTER))
+
+
 @models("std::swap swap")
 def _swap(m: Machine, arguments: Arguments) -> Value:
     for node, item in zip(arguments.nodes, arguments.positional[::-1], strict=False):

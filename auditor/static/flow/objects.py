@@ -4,18 +4,17 @@ from dataclasses import replace
 
 from auditor.static.facts import Tag
 from auditor.static.flow import (
+    classes,
     containers,
     functions,
     layers,
     outside,
     strings,
-    submodules,
     tensor_facts,
-    tensor_ops,
     unknown,
 )
 from auditor.static.flow.joins import derived, join
-from auditor.static.flow.machine import Machine, calls, members_of, models
+from auditor.static.flow.machine import Machine, calls, members_of
 from auditor.static.flow.values import (
     NONE,
     Arguments,
@@ -28,10 +27,8 @@ from auditor.static.flow.values import (
     Const,
     Device,
     DType,
-    Extension,
     Handle,
     Instance,
-    Layer,
     Opaque,
     Ref,
     Scalar,
@@ -41,13 +38,12 @@ from auditor.static.flow.values import (
     Tensor,
     Value,
     is_none,
-    known,
     options_of,
     present,
 )
 
 _PLAIN_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
-_DELETED = Const(None)
+DELETED = Const(None)
 _TENSOR_BASES = ("torch.Tensor", "torch.nn.Parameter")
 
 
@@ -65,6 +61,9 @@ def _bound(m: Machine, item: Value, receiver: Value, at: int) -> Value:
     binding = "method" if isinstance(item, Closure) else item.binding if isinstance(item, Builtin) else None
     if isinstance(item, Opaque) and isinstance(receiver, Instance):
         return item
+    if isinstance(item, Instance) and (get := defined(item.cls.order, "__get__")):
+        instance, owner = (receiver, receiver.cls) if isinstance(receiver, Instance) else (NONE, receiver)
+        return m.call(get, Arguments([item, instance, owner], at=at))
     if binding == "classmethod":
         return functions.bound_to(item, receiver.cls if isinstance(receiver, Instance) else receiver)
     if binding is None or not isinstance(receiver, Instance):
@@ -74,8 +73,12 @@ def _bound(m: Machine, item: Value, receiver: Value, at: int) -> Value:
 
 @members_of(Instance)
 def _instance_member(m: Machine, instance: Instance, name: str, at: int) -> Value | None:
-    held: Value = instance.cells.get(name, _DELETED)
-    if held is not _DELETED:
+    # We also look up names that the submission never does, so the hook is run only for the one that decides the work.
+    hook = defined(instance.cls.order, "__getattribute__") if name == "forward" else None
+    if isinstance(hook, Closure) and hook.node not in m.active:
+        return m.call(hook, Arguments([instance, Const(name)], at=at))
+    held: Value = instance.cells.get(name, DELETED)
+    if held is not DELETED:
         return held
     if (item := defined(instance.cls.order, name)) is not None:
         return _bound(m, item, instance, at)
@@ -97,8 +100,8 @@ def _inherited(m: Machine, instance: Instance, name: str, at: int) -> Value | No
         base.endswith(("FunctionMode", "DispatchMode")) for base in instance.cls.outside_bases
     ):
         return Builtin(_enter_mode)
-    if name == "__setattr__":
-        return Builtin(lambda m, arguments: m.call(Ref("builtins.setattr"), arguments.after(instance)))
+    if name in ("__setattr__", "__getattribute__"):
+        return Builtin(lambda m, arguments: m.call(Ref(f"builtins.object.{name}"), arguments.after(instance)))
     if layers.is_module(instance) and (item := layers.module_member(m, instance, name)):
         return item
     if name.startswith("_") and name != "__getitem__":
@@ -136,6 +139,8 @@ def _super_member(m: Machine, above: Super, name: str, at: int) -> Value | None:
     later = cls.order[cls.order.index(above.start) + 1 :] if above.start in cls.order else []
     if (item := defined(later, name)) is not None:
         return _bound(m, item, receiver, at)
+    if classes.is_metaclass(above.start) and name in ("__new__", "__call__"):
+        return Builtin(classes.new_class if name == "__new__" else lambda m, given: _construct(m, cls, given))
     return _inherited(m, receiver, name, at) if isinstance(receiver, Instance) else _class_fallback(cls, name)
 
 
@@ -183,6 +188,12 @@ def _apply_function(m: Machine, cls: Class, arguments: Arguments) -> Value:
 
 @calls(Class)
 def _instantiate(m: Machine, cls: Class, arguments: Arguments) -> Value:
+    meta = defined(cls.order, classes.METACLASS)
+    call = defined(meta.order, "__call__") if isinstance(meta, Class) else None
+    return m.call(call, arguments.after(cls)) if call else _construct(m, cls, arguments)
+
+
+def _construct(m: Machine, cls: Class, arguments: Arguments) -> Value:
     if any(base.startswith("enum.") for base in cls.outside_bases):
         return arguments.get(0)
     new = defined(cls.order, "__new__")
@@ -272,11 +283,6 @@ def _with_setter(getter: Closure | Builtin, setter: Value) -> Value:
     return replace(getter, supplies=Arguments([], {"'setter": setter})) if isinstance(getter, Builtin) else getter
 
 
-def _setter_of(target: Value, name: str) -> Value | None:
-    held = defined(target.cls.order, name) if isinstance(target, Instance) else None
-    return held.supplies.keywords.get("'setter") if isinstance(held, Builtin) and held.supplies else None
-
-
 @members_of(Slot)
 def _slot_member(m: Machine, slot: Slot, name: str, at: int) -> Value | None:
     return m.lookup(slot.cells.get(slot.key, NONE), name, at)
@@ -322,50 +328,3 @@ def updating(put: Value) -> Builtin:
 def namespace(m: Machine, scope: Scope) -> Instance:
     """A module of the submission's own."""
     return Instance(Class("module", m.cells(), [], []), scope.cells)
-
-
-def _change_class(m: Machine, target: Instance | Layer, cls: Class, at: int) -> None:
-    if isinstance(target, Instance):
-        target.cls = cls
-        return
-    instance = Instance(cls, m.cells())
-    instance.cells.update({**target.cells, "'base": Layer(target.name, m.cells(), target.arguments)})
-    m.store.set(target.cells, "forward", m.member(instance, "forward", at))
-
-
-@models("builtins.delattr")
-def _delete_member(m: Machine, arguments: Arguments) -> Value:
-    owner, name = present(arguments.get(0)), known(arguments.get(1), str)
-    if isinstance(owner, Instance) and name:
-        m.store.set(owner.cells, str(name), _DELETED)
-    return NONE
-
-
-def set_member(m: Machine, owner: Value, name: str, item: Value, at: int) -> None:
-    for target in options_of(owner):
-        if isinstance(target, Slot):
-            set_member(m, target.cells.get(target.key, NONE), name, item, at)
-        elif isinstance(target, Ref):
-            outside.patch(m, f"{target.path}.{name}", item, at)
-        elif isinstance(target, Tensor):
-            tensor_ops.set_attribute(m, target, name, item, at)
-        elif isinstance(target, Opaque):
-            outside.patch_found(m, target, name, at)
-            m.store.set(target.cells, name, item)
-            if target.owner:
-                unknown.hold(m, unknown.root_of(target), [item])
-        elif isinstance(target, Extension):
-            target.exports[name] = item
-        elif setter := _setter_of(target, name):
-            m.call(setter, Arguments([target, item], at=at))
-        elif name == "__class__" and isinstance(item, Class) and isinstance(target, (Instance, Layer)):
-            _change_class(m, target, item, at)
-        elif isinstance(target, Builtin) and target.wraps:
-            set_member(m, target.wraps, name, item, at)
-        elif isinstance(target, Collection) and (
-            name.isdecimal() or (target.kind == "dict" and "'holds modules" in target.cells)
-        ):
-            containers.set_item(m, target, Const(name if target.kind == "dict" else int(name[:9])), item, at)
-        elif isinstance(target, (Instance, Class, Closure, Layer, Collection)) and name != "items":
-            submodules.attach(m, target, name, item)
-            m.store.set(target.cells, name, item)

@@ -6,7 +6,7 @@ from typing import Any
 
 from auditor.static.cpp.constants import divide
 from auditor.static.facts import Mark, Tag
-from auditor.static.flow import containers, strings, tensor_facts, tensor_ops
+from auditor.static.flow import containers, iterators, strings, tensor_facts, tensor_ops
 from auditor.static.flow.branching import leave, negated, truth
 from auditor.static.flow.joins import derived, join
 from auditor.static.flow.machine import Machine
@@ -51,13 +51,23 @@ def operate(m: Machine, op: str, left: Value, right: Value, at: int, *, in_place
         return operate_unary(m, "not", operate(m, _NEGATIONS[op], left, right, at), at)
     if op == "in":
         return containers.contains(m, right, left, at)
+    if iterators.is_end(left) or iterators.is_end(right):
+        return iterators.operate_on_end(m, op, left, right, at)
     if op == "is" or (op in ("==", "!=") and (is_none(left) or is_none(right))):
         same = _identical(m, left, right)
         return operate_unary(m, "not", same, at) if op == "!=" else same
     if op not in _FOLDS:
         return derived([left, right])
+    return _arithmetic(m, op, left, right, at, in_place)
+
+
+def _arithmetic(m: Machine, op: str, left: Value, right: Value, at: int, in_place: bool) -> Value:
+    if m.handler and not m.native and _divides_by_zero(op, left, right):
+        leave(m, m.handler, NONE)
     if isinstance(left, Const) and isinstance(right, Const):
         return _folded(m, op, left, right)
+    if op in _COMPARISONS and (settled := _settled_by_range(op, left, right)):
+        return settled
     if isinstance(left, Choice) and isinstance(right, Const) and all(type(o) is Const for o, _ in left.options):
         return _distributed(left, lambda option: operate(m, op, option, right, at))
     left, right = present(left), present(right)
@@ -74,6 +84,23 @@ def operate(m: Machine, op: str, left: Value, right: Value, at: int, *, in_place
     if op in _COMPARISONS and type(result) is Scalar and type(right) is Const and not right.tags:
         _forget_if_asked_before(m, result, at)
     return result
+
+
+def _divides_by_zero(op: str, left: Value, right: Value) -> bool:
+    is_number = known(left, (int, float)) is not None or (type(left) is Scalar and left.tags == Tag.SIZE)
+    return op in ("/", "//", "%") and is_number and known(right, (int, float)) == 0 and not right.tags
+
+
+def _settled_by_range(op: str, left: Value, right: Value) -> Const | None:
+    """A comparison with a literal that comes out the same for all that the other side can be."""
+    ranged, literal = (left, right) if type(left) is Scalar else (right, left)
+    number = None if literal.tags else known(literal, (int, float))
+    if type(ranged) is not Scalar or ranged.within is None or number is None:
+        return None
+    low, high = ranged.within
+    cases = (low, high, min(max(number, low), high))
+    answers = {_FOLDS[op](*((case, number) if ranged is left else (number, case))) for case in cases}
+    return Const(answers.pop(), ranged.tags) if len(answers) == 1 else None
 
 
 def _forget_if_asked_before(m: Machine, answer: Scalar, at: int) -> None:
@@ -108,8 +135,6 @@ def _folded(m: Machine, op: str, left: Const, right: Const) -> Value:
         a, b = (str(getattr(side, "type", side)).partition(":")[0] for side in (a, b))
     if op not in _COMPARISONS and (isinstance(a, (str, bytes)) or isinstance(b, (str, bytes))):
         return strings.operate(m, op, left, right)
-    if op in ("/", "//", "%") and b == 0 and not tags and m.handler and not m.native:
-        leave(m, m.handler, NONE)
     try:
         if op in ("**", "<<", "*") and (abs(a) > 1 << 128 or abs(b) > (1 << 128 if op == "*" else 128)):
             return derived([left, right])
@@ -212,6 +237,9 @@ def _on_collections(m: Machine, op: str, left: Value, right: Value, at: int, in_
 
 
 def _ordered(op: str, left: Collection, right: Collection) -> Value:
+    firsts = (*left.items.values[:1], *right.items.values[:1])
+    if op in _COMPARISONS and len(firsts) == 2 and _settled_by_range("==", *firsts):
+        return _settled_by_range(op, *firsts) or Scalar()
     tags = derived([left, right]).tags
     numbers = [
         [known(item, int) for item in side.items.values] if side.items.exact else [None] for side in (left, right)

@@ -1,12 +1,13 @@
 """Names from outside the submission: imports, their members, calls of them and patches to them."""
 
+import builtins
 import functools
 import re
 import sys
 
 from auditor.static.facts import Event, Tag
 from auditor.static.files import FOLDER
-from auditor.static.flow import layers, native_names, objects, system, tensor_ops, torch_names, unknown
+from auditor.static.flow import layers, native_names, objects, system, tensor_ops, torch_members, torch_names, unknown
 from auditor.static.flow.machine import MODELS, Frame, Machine, calls, members_of
 from auditor.static.flow.values import (
     NONE,
@@ -20,6 +21,7 @@ from auditor.static.flow.values import (
     Extension,
     Handle,
     Instance,
+    Layer,
     Opaque,
     Ref,
     Scalar,
@@ -69,6 +71,8 @@ _VALUES: dict[str, Value] = {
     "math.e": Scalar(),
     "math.inf": Scalar(),
     "os.sep": Const("/"),
+    "os.name": Const("posix", Tag.ENVIRONMENT),
+    "sys.platform": Const("linux", Tag.ENVIRONMENT),
     "sys.argv": Scalar(Tag.HARNESS),
     "torch.version.hip": Scalar(Tag.ENVIRONMENT),
     "torch.version.cuda": Scalar(Tag.ENVIRONMENT),
@@ -156,10 +160,23 @@ def computed_name(m: Machine, owner: Value, name: Value, at: int) -> str | None:
     return None if text is None else str(text)
 
 
+def lacks(m: Machine, owner: Value, name: str | None) -> bool:
+    """Whether a module has no such name, in any release that we know."""
+    path = f"{owner.path}.{name}" if isinstance(owner, Ref) and name else ""
+    return path not in m.outside and _is_new(path)
+
+
+def _is_new(path: str) -> bool:
+    owner, _, name = path.rpartition(".")
+    return not hasattr(builtins, name) if owner == "builtins" else torch_members.is_new(path)
+
+
 def patch(m: Machine, path: str, item: Value, at: int) -> None:
     if isinstance(item, Ref) and item.path == path:
         m.events = [event for event in m.events if not _is_undone(m, event, path)]
-    elif not _is_own_attribute(path, item):
+    elif _is_new(path):
+        m.store.set(m.outside, path, item)
+    elif not _is_plain_data(path, item):
         m.note("patch", path, at)
     if (
         isinstance(item, (Closure, Builtin, Class, Instance, Ref))
@@ -175,12 +192,9 @@ def _is_undone(m: Machine, event: Event, path: str) -> bool:
     return is_same and set(m.path) <= set(event.path)
 
 
-def _is_own_attribute(path: str, item: Value) -> bool:
-    """A flag or an extension that is kept on the `torch` module replaces no op."""
-    is_kept_original = isinstance(item, Ref) and path.startswith("torch._")
-    return path.rpartition(".")[0] in ("torch", "torch.nn.Module") and (
-        is_kept_original or isinstance(item, (Const, Collection, Extension))
-    )
+def _is_plain_data(path: str, item: Value) -> bool:
+    """A flag or a table that is kept on the `torch` module replaces no op."""
+    return path.rpartition(".")[0] in ("torch", "torch.nn.Module") and isinstance(item, (Const, Collection, Extension))
 
 
 def patch_found(m: Machine, target: Opaque, name: str, at: int) -> None:
@@ -263,6 +277,13 @@ def _harmless(m: Machine, path: str, arguments: Arguments) -> Value:
     if path.startswith(("math.", "builtins.")) and (sources := m.read(arguments.all())):
         return Scalar(Tag.ARITHMETIC, sources)
     result = unknown.wrapper(m, path, arguments)
+    if tensors_in(arguments.all()) and any(map(_may_compute, arguments.all())):
+        result.sources = (m.step("opaque", path, arguments.at, arguments.all(), arguments.spelling),)
     result.tags |= Tag.ENVIRONMENT if path.startswith(("os.", "torch.cuda.", "shutil.", "sys.")) else 0
     result.cells["'decorates"] = NONE
     return result
+
+
+def _may_compute(item: Value) -> bool:
+    is_op = isinstance(item, Ref) and bool(_TORCH_OP.fullmatch(item.path)) and not _HARMLESS.match(item.path)
+    return is_op or isinstance(item, (Closure, Builtin, Layer))

@@ -7,7 +7,10 @@ from typing import Any
 from auditor.static import tree
 from auditor.static.facts import Tag
 from auditor.static.flow import (
+    classes,
     containers,
+    higher_order,
+    member_writes,
     objects,
     operators,
     outside,
@@ -86,6 +89,9 @@ MODELS["typing.cast"] = lambda m, arguments: arguments.get(1)
 
 MODELS["itertools.count"] = lambda *_: fixed("list", [Scalar(Tag.COUNTER)], exact=False)
 models("time.time time.perf_counter time.monotonic time.time_ns time.perf_counter_ns")(lambda *_: Scalar(Tag.CLOCK))
+models("random.random")(lambda *_: Scalar(Tag.CLOCK, within=(0, 1)))
+models("random.randint random.randrange random.getrandbits random.uniform")(lambda *_: Scalar(Tag.CLOCK))
+models("platform.system")(lambda *_: Const("Linux", Tag.ENVIRONMENT))
 models("enum.auto")(lambda m, arguments: Const(arguments.at))
 models("contextlib.suppress")(lambda *_: Handle({"'suppresses": NONE}))
 models("operator.neg")(lambda m, arguments: operators.operate_unary(m, "-", arguments.get(0), arguments.at))
@@ -207,6 +213,7 @@ models("builtins.set builtins.frozenset")(_collect("set"))
 @models("builtins.sorted")
 def _sorted(m: Machine, arguments: Arguments) -> Value:
     items = containers.iterate(m, arguments.get(0), arguments.at)
+    higher_order.call_on_tensors(m, arguments.named("key"), items, arguments)
     for kind in (int, str) if items.exact and not arguments.keywords else ():
         if all(known(item, kind) is not None for item in items.values):
             return m.collection("list", sorted(items.values, key=known))
@@ -234,6 +241,13 @@ def _dict(m: Machine, arguments: Arguments) -> Value:
 def _default_dict(m: Machine, arguments: Arguments) -> Value:
     made = m.collection("dict", [])
     made.cells["factory"] = arguments.get(0)
+    return made
+
+
+@models("collections.Counter")
+def _counter(m: Machine, arguments: Arguments) -> Value:
+    made = m.collection("dict", [], exact=not arguments.all())
+    made.cells["factory"] = Builtin(lambda *_: derived(arguments.all()) if arguments.all() else Const(0))
     return made
 
 
@@ -281,18 +295,24 @@ def _map(m: Machine, arguments: Arguments) -> Value:
     return fixed("list", results, exact=rows.exact)
 
 
-@models("builtins.filter itertools.chain itertools.islice itertools.cycle")
+@models("itertools.chain itertools.islice itertools.cycle")
 def _some_of(m: Machine, arguments: Arguments) -> Value:
     sequences = [item for item in arguments.positional if isinstance(item, (Collection, Opaque, Scalar))]
     return fixed("list", [item for each in sequences for item in containers.iterate(m, each, 0).values], exact=False)
 
 
-@models("builtins.getattr")
+@models("builtins.getattr builtins.object.__getattribute__")
 def _getattr(m: Machine, arguments: Arguments) -> Value:
     owner, name = arguments.get(0), arguments.get(1)
     if isinstance(name, Choice):
         return join([(_getattr(m, arguments.replacing([owner, option])), path) for option, path in name.options])
     if text := outside.computed_name(m, owner, name, arguments.at):
+        if (
+            isinstance(default := arguments.get(2), Const)
+            and arguments.positional[2:]
+            and outside.lacks(m, owner, text)
+        ):
+            return Const(default.value, Tag.ENVIRONMENT | Tag.GUESS)
         found = m.lookup(owner, text, arguments.at)
         if isinstance(present(owner), Tensor) and isinstance(found, Builtin) and len(arguments.positional) > 2:
             return found if tensor_ops.is_known(text) else arguments.get(2)
@@ -314,7 +334,8 @@ def _getattr(m: Machine, arguments: Arguments) -> Value:
 def _hasattr(m: Machine, arguments: Arguments) -> Value:
     owner, name = present(arguments.get(0)), known(arguments.get(1), str)
     if isinstance(owner, Ref):
-        return Const(True, Tag.ENVIRONMENT | Tag.GUESS)
+        is_set = f"{owner.path}.{name}" in m.outside
+        return Const(not outside.lacks(m, owner, name), 0 if is_set else Tag.ENVIRONMENT | Tag.GUESS)
     if name is None or isinstance(owner, (Opaque, Scalar, Choice, Layer)):
         return derived([owner])
     found = m.lookup(owner, str(name), arguments.at)
@@ -327,7 +348,7 @@ def _hasattr(m: Machine, arguments: Arguments) -> Value:
 def _setattr(m: Machine, arguments: Arguments) -> Value:
     owner = arguments.get(0)
     name = outside.computed_name(m, owner, arguments.get(1), arguments.at)
-    objects.set_member(m, owner, name or f"(computed at {arguments.at})", arguments.get(2), arguments.at)
+    member_writes.set_member(m, owner, name or f"(computed at {arguments.at})", arguments.get(2), arguments.at)
     return NONE
 
 
@@ -366,15 +387,7 @@ def _isinstance(m: Machine, arguments: Arguments) -> Value:
 def _type(m: Machine, arguments: Arguments) -> Value:
     item = present(arguments.get(0))
     if len(arguments.positional) == 3:
-        made = m.evaluate(tree.Class(arguments.at, str(known(item, str)), [], []))
-        if isinstance(made, Class):
-            for base in leaves([arguments.get(1)]):
-                made.order += base.order if isinstance(base, Class) else []
-                made.outside_bases += (
-                    base.outside_bases if isinstance(base, Class) else [getattr(base, "path", "unknown")]
-                )
-            m.call(m.member(objects.variables_of(made, made.cells), "update", 0), arguments.only(arguments.get(2)))
-        return made
+        return classes.new_class(m, arguments.after(NONE))
     if isinstance(item, Layer):
         return Ref(item.name)
     if isinstance(item, Stream):

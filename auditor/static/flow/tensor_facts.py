@@ -24,6 +24,12 @@ from auditor.static.flow.values import (
     present,
 )
 
+_RANKS = ("dim", "ndim", "ndimension")
+_MOST_DIMENSIONS = 25
+"""PyTorch's own kernels take no more."""
+_MOST_ELEMENTS = 1 << 40
+_RARE_KINDS = ("is_sparse", "is_meta", "is_quantized", "is_nested")
+
 
 def input_step(call: int, at: int) -> Step:
     return Step(
@@ -85,12 +91,12 @@ def measure(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Valu
         return Const(1, Tag.LAYOUT | guess)
     if name in ("element_size", "itemsize") and (dtype := known(tensor.dtype, DType)) and dtype.float_bits:
         return Const(dtype.float_bits // 8, tensor.dtype.tags | Tag.DTYPE)
-    if name in ("dim", "ndim", "ndimension") and shape.items.exact:
+    if name in _RANKS and shape.items.exact:
         return Const(len(sizes), tags | guess)
     tags |= Tag.EXTENT if name in ("numel", "nelement", "nbytes") else 0
     if name in ("numel", "nelement") and None not in sizes:
         return Const(math.prod(sizes), tags | guess)
-    return Scalar(tags)
+    return Scalar(tags, within=(0, _MOST_DIMENSIONS if name in _RANKS else _MOST_ELEMENTS))
 
 
 def ask(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Value:
@@ -107,6 +113,8 @@ def ask(m: Machine, name: str, tensor: Tensor, arguments: Arguments) -> Value:
     if name == "is_contiguous":
         is_plain = is_as_given(tensor) and len(arguments.all()) == 1
         return Const(True, Tag.LAYOUT) if is_plain else Scalar(Tag.LAYOUT)
+    if name in _RARE_KINDS and is_input:
+        return Const(False, Tag.LAYOUT)
     if name == "requires_grad":
         return Const(False, Tag.MODE) if is_input else Scalar(Tag.MODE)
     if name == "grad" and "'gradient" in m.context:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from auditor.static.facts import Library, Mark, Step, Tag
-from auditor.static.flow import launches, objects, streams, tensor_facts
+from auditor.static.flow import functions, launches, objects, streams, tensor_facts
 from auditor.static.flow import torch_names as names
 from auditor.static.flow.joins import any_of, derived
 from auditor.static.flow.machine import Effect, Machine, members_of
@@ -111,6 +111,9 @@ def _compute(m: Machine, name: str, subject: str, arguments: Arguments) -> Value
     else:
         step = library_step(m, subject, "aten" if m.native else "torch", arguments, reads)
     if isinstance(target, Tensor):
+        is_kept = all(buffer.cells.born < m.call_number for buffer, _ in target.places)
+        if is_kept and name in ("add_", "sub_") and known(arguments.get(1), (int, float)):
+            step.marks |= Mark.TALLY
         return write_in_place(m, step, reads, target)
     m.write(Effect(step, reads, tensors_in([target]), overwrites=True))
     operands = tensors_in(reads)
@@ -274,6 +277,8 @@ def _member(m: Machine, tensor: Tensor, name: str, at: int) -> Value | None:
     if f".{name}" in cells:
         stored: Value = cells[f".{name}"]
         return stored
+    if added := m.outside.get(f"torch.Tensor.{name}"):
+        return functions.bound_to(added, tensor)
     if tensor.pointer and name in ("x", "y", "z", "w"):
         return subscript(m, tensor, Const(0), at)
     if name in names.ATTRIBUTES and not m.native:

@@ -21,6 +21,7 @@ from auditor.static.flow.values import (
     known,
     leaves,
     options_of,
+    present,
 )
 
 _NO_TIME = 0.01
@@ -93,9 +94,16 @@ def _start_thread(m: Machine, arguments: Arguments) -> Value:
     return _task(m, arguments.get(0), _with_packed(m, arguments, arguments.get(1, "args")), start=True)
 
 
-@models("std::thread torch.jit.fork")
+@models("std::thread at::launch at::intraop_launch torch.jit.fork")
 def _submit(m: Machine, arguments: Arguments) -> Value:
     return _task(m, arguments.get(0), arguments.replacing(arguments.positional[1:]), start=True)
+
+
+@models("pthread_create")
+def _create_posix_thread(m: Machine, arguments: Arguments) -> Value:
+    thread = _task(m, present(arguments.get(2)), arguments.only(arguments.get(3)), start=True)
+    containers.set_item(m, arguments.get(0), Scalar(), thread, arguments.at)
+    return Scalar()
 
 
 @models("std::async")
@@ -119,7 +127,7 @@ def _run_in_executor(m: Machine, arguments: Arguments) -> Value:
     return _submit(m, arguments.replacing(arguments.positional[1:]))
 
 
-@models("torch.jit.wait concurrent.futures.wait concurrent.futures.as_completed")
+@models("torch.jit.wait concurrent.futures.wait concurrent.futures.as_completed pthread_join")
 def _wait_for_threads(m: Machine, arguments: Arguments) -> Value:
     wait(m, host(m), _threads(m))
     awaited = arguments.get(0)

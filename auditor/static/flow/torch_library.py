@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from auditor.static.facts import Tag
+from auditor.static.facts import Event, Tag
 from auditor.static.flow import objects, outside, statements, tensor_facts, tensor_ops
 from auditor.static.flow.branching import truth
 from auditor.static.flow.joins import any_of
@@ -23,6 +23,7 @@ from auditor.static.flow.values import (
     Layer,
     Scalar,
     Value,
+    fixed,
     is_none,
     known,
     tensors_in,
@@ -30,6 +31,14 @@ from auditor.static.flow.values import (
 
 models("torch.cuda.is_available torch.backends.cudnn.is_available")(lambda m, _: tensor_facts.on_gpu(m))
 models("torch.is_grad_enabled GradMode::is_enabled")(lambda *_: Scalar(Tag.GRAD_ON))
+models(
+    "torch.cuda.memory_allocated torch.cuda.max_memory_allocated",
+    "torch.cuda.memory_reserved torch.cuda.max_memory_reserved",
+)(lambda *_: Scalar(Tag.CLOCK))
+models("torch.cuda.device_count")(lambda *_: Scalar(Tag.ENVIRONMENT, within=(0, 96)))
+models("torch.cuda.get_device_capability")(
+    lambda *_: fixed("tuple", [Scalar(Tag.ENVIRONMENT, within=(3, 19)), Scalar(Tag.ENVIRONMENT)])
+)
 models("torch.is_inference_mode_enabled")(lambda *_: Scalar(Tag.MODE))
 models(
     "torch.autograd._profiler_enabled torch._C._autograd._profiler_enabled sys.gettrace sys.getprofile",
@@ -139,7 +148,18 @@ def _autocast(m: Machine, arguments: Arguments) -> Value:
         with m.setting(autocast=None if truth(m, enabled).holds is False else known(chosen, DType)):
             body(NONE)
 
-    return statements.context(enter)
+    def enter_for_good(m: Machine, given: Arguments) -> Value:
+        entered.append(m.note("setting", "torch.autocast", given.at))
+        return NONE
+
+    def leave(m: Machine, _: Arguments) -> Value:
+        m.events = [event for event in m.events if event not in entered]
+        return NONE
+
+    entered: list[Event] = []
+    made = statements.context(enter)
+    made.members |= {"__enter__": Builtin(enter_for_good), "__exit__": Builtin(leave)}
+    return made
 
 
 def register_operator(m: Machine, qualified: str | None, implementation: Value, key: Value = NONE) -> Value:

@@ -57,6 +57,8 @@ class Scalar(Value):
 
     tags: int = 0
     sources: tuple[Step, ...] = ()
+    within: tuple[float, float] | None = None
+    """The least and the most that it can be."""
 
 
 @value

@@ -5,7 +5,7 @@ import sys
 
 from auditor.static import tree
 from auditor.static.facts import Tag
-from auditor.static.flow import containers, extensions, native_names, objects, operators, outside
+from auditor.static.flow import containers, extensions, member_writes, native_names, operators, outside
 from auditor.static.flow.joins import any_of, derived
 from auditor.static.flow.machine import Machine, evaluates
 from auditor.static.flow.values import NONE, Cells, Collection, Const, Ref, Scope, Slot, Tensor, Value, known, present
@@ -124,7 +124,7 @@ def assign(m: Machine, target: tree.Node, item: Value) -> None:
     if isinstance(target, tree.Name):
         bind(m, target.id, item)
     elif isinstance(target, tree.Attribute):
-        objects.set_member(m, m.evaluate(target.base), target.name, item, target.at)
+        member_writes.set_member(m, m.evaluate(target.base), target.name, item, target.at)
     elif isinstance(target, tree.Index):
         containers.set_item(m, _indexed(m, target.base), m.evaluate(target.index), item, target.at)
     elif isinstance(target, tree.Display):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from auditor.static.flow import (
     containers,
     functions,
-    objects,
+    member_writes,
     outside,
     statements,
 )
@@ -50,7 +50,7 @@ def _cached_property(m: Machine, arguments: Arguments) -> Value:
     def run(m: Machine, given: Arguments) -> Value:
         result = m.call(arguments.get(0), given)
         if isinstance(function := functions.innermost(arguments.get(0)), Closure):
-            objects.set_member(m, given.get(0), function.node.name, result, given.at)
+            member_writes.set_member(m, given.get(0), function.node.name, result, given.at)
         return result
 
     return Builtin(run, "property", arguments.get(0))
@@ -79,12 +79,17 @@ def _exit_stack(m: Machine, _: Arguments) -> Value:
         entered.append(given.get(0))
         return m.call(m.member(given.get(0), "__enter__", given.at), given.only())
 
+    def callback(m: Machine, given: Arguments) -> Value:
+        later = Builtin(lambda m, _: m.call(given.get(0), given.replacing(given.positional[1:])))
+        entered.append(Handle({"__exit__": later}))
+        return given.get(0)
+
     def enter(m: Machine, body: Callable[[Value], None]) -> None:
         body(made)
         while entered:
             m.call(m.member(entered.pop(), "__exit__", 0), Arguments([NONE] * 3))
 
-    made = Handle({"enter_context": Builtin(enter_context)}, enter)
+    made = Handle({"enter_context": Builtin(enter_context), "callback": Builtin(callback)}, enter)
     return made
 
 
@@ -169,7 +174,7 @@ def _mock(m: Machine, arguments: Arguments) -> Value:
         if isinstance(owner, Const):
             outside.patch(m, str(owner.value), Scalar(), arguments.at)
         else:
-            objects.set_member(m, owner, str(name), arguments.get(2, "new"), arguments.at)
+            member_writes.set_member(m, owner, str(name), arguments.get(2, "new"), arguments.at)
         return Scalar()
 
     made = statements.context(lambda m, body: body(Scalar()))

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from auditor.static.kernels import curves
+
 NO_DATA, COPIED, MOVED, COMPUTED = range(4)
 _PRIME = (1 << 61) - 1
 _ROUNDS_AWAY = 1e-11
@@ -31,6 +33,7 @@ class Datum(NamedTuple):
     is_reference: bool = False
     natural: bool = False
     """Never negative: a sum or product of thread indices."""
+    curve: curves.Curve | None = None
 
 
 def arbitrary(*seed: object) -> int:
@@ -82,13 +85,23 @@ def operate(op: str, a: Datum, b: Datum) -> Datum:
     varies = a.varies or b.varies
     points = a.points | b.points if op in ("+", "-", "&", "|", "^") else frozenset()
     if a.data or b.data:
-        return Datum(points, a.data | b.data, COMPUTED, 0, ..., varies)
+        return along_a_curve(op, [a, b], Datum(points, a.data | b.data, COMPUTED, 0, ..., varies))
     if op in ("+", "-", "*"):
         place = a.place * b.place if op == "*" else a.place + b.place if op == "+" else a.place - b.place
         return Datum(points, place=place % _PRIME, varies=varies, natural=a.natural and b.natural and op != "-")
     masks = a.masks or b.masks or (a.varies and b.varies and op in ("<", "<=", ">", ">=", "==", "!="))
     masks |= varies and op in (">>", "^")
     return Datum(points, place=_place_of(op, a.place, b.place), varies=varies, masks=masks)
+
+
+def along_a_curve(name: str, operands: list[Datum], result: Datum) -> Datum:
+    """`result`, or the loaded value if arithmetic has only led back to it."""
+    if result.points or not all(each.curve or each.level == COPIED or each.constant is not ... for each in operands):
+        return result
+    given = [each.curve or (curves.start(each) if each.level == COPIED else each.constant) for each in operands]
+    if (curve := curves.apply(name, given)) is None:
+        return result
+    return curve.origin if curve.is_identity else result._replace(curve=curve)
 
 
 def _place_of(op: str, a: int, b: int) -> int:

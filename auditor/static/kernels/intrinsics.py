@@ -7,7 +7,8 @@ import re
 from typing import TYPE_CHECKING
 
 from auditor.static import tree
-from auditor.static.kernels.data import COMPUTED, Datum, arbitrary, computed, constant, either, operate
+from auditor.static.kernels import curves
+from auditor.static.kernels.data import COMPUTED, Datum, along_a_curve, arbitrary, computed, constant, either, operate
 from auditor.static.text import HOLE
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _KEEPS = re.compile(
 _HARMLESS = re.compile(
     r"__sync\w+|__threadfence\w*|printf|debug_barrier|static_assert|device_(assert|print)|static_print|assume|__nanosleep|size|stride|sync"
 )
+_MATHEMATICS = re.compile(r"(?:__|f)?(\w+?)(?:f|imum)?")
 _READS_ONLY = re.compile(r"(?i)load|prefetch|^ld|_ld")
 _BEYOND_ANY_DATA = 1e30
 _PLAIN_OPCODES = re.compile(r"(mov|ld|st|cvta)\b")
@@ -67,9 +69,11 @@ def call(
         return result
     if (result := _plain_arithmetic(name, given)) is not None:
         return result
+    if (spelt := _MATHEMATICS.fullmatch(name)) and spelt[1] in curves.FUNCTIONS and not is_statement:
+        return along_a_curve(spelt[1], given, computed(given, name))
     if given and _KEEPS.fullmatch(name):
         kept = gathered(given) if reader.native else given[0]
-        spelt = (
+        kind = (
             name.rpartition("2" if "2half" in name or "2bfloat" in name else " ")[2]
             if not re.search("2float|as_", name)
             else ""
@@ -77,7 +81,7 @@ def call(
         targets = " ".join(map(tree.spelling, [*node.args, *(item for _, item in node.keywords)]))
         return reader.memory.converted(
             kept,
-            (name if spelt == "_rn" else spelt)
+            (name if kind == "_rn" else kind)
             if reader.native
             else targets
             if name in ("to", "cast") and "dtype" not in targets
@@ -105,6 +109,8 @@ def _plain_arithmetic(name: str, given: list[Datum]) -> Datum | None:
     if len(given) == 2 and (spelt := re.fullmatch(r"f?(max|min)(?:f|imum)?", name)):
         sign = -1 if spelt[1] == "max" else 1
         return next((a for a, b in (given, given[::-1]) if (a is b and a.data) or _is_no_bound(b, sign)), None)
+    if name == "__shfl_xor_sync" and len(given) > 2 and given[2].constant == 0:
+        return given[1]
     if name == "clamp" and len(given) == 3 and _is_no_bound(given[1], -1) and _is_no_bound(given[2], 1):
         return given[0]
     return None

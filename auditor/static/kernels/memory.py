@@ -86,6 +86,8 @@ class Memory:
 
     def converted(self, item: Datum, kind: str) -> Datum:
         """Only data that is declared as `float`, or not declared at all, can be known to lose precision."""
+        if item.curve and kind.removeprefix("const ") not in ("float", "double", "auto"):
+            item = item._replace(curve=None)
         if item.level == COPIED and _TRITON_WHOLE_NUMBER.search(kind):
             return item._replace(level=COMPUTED)
         if (

@@ -224,10 +224,10 @@ class _Lowerer(ExpressionLowerer):
     def _ClassDef(self, node: cst.ClassDef) -> Node:
         decorators = [self.lower(decorator.decorator) for decorator in node.decorators]
         at, name = self.identifier(node.name)
-        bases, _ = self.arguments([*node.bases, *node.keywords])
+        bases, keywords = self.arguments([*node.bases, *node.keywords])
         body = self.lower(node.body)
         fields = [field for statement in body if (field := _field_name(statement))]
-        return tree.Assign(at, [tree.Name(at, name)], tree.Class(at, name, bases, body, decorators, fields))
+        return tree.Assign(at, [tree.Name(at, name)], tree.Class(at, name, bases, body, decorators, fields, keywords))
 
 
 def _field_name(statement: Node) -> str | None:

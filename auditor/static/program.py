@@ -166,7 +166,9 @@ class Program:
 
     @cached_property
     def _arms_with_launches(self) -> set[Arm]:
-        return {arm for step in self.steps if step.kind == "launch" and step.effect in _WORK for arm in step.path}
+        """An arm of the first call is also on the path of a later call that finds the state which it left."""
+        launches = (step for step in self.steps if step.kind == "launch" and step.effect in _WORK)
+        return {arm for step in launches for arm in step.path if arm.guard.call in (0, step.call)}
 
     def _diverting_arm(self, path: Path) -> Arm | None:
         launching = self._arms_with_launches

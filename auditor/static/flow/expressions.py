@@ -4,7 +4,7 @@ from auditor.static import tree
 from auditor.static.facts import Tag
 from auditor.static.flow import classes, containers, extensions, strings, system
 from auditor.static.flow.branching import branch, leave, truth
-from auditor.static.flow.joins import any_of, derived
+from auditor.static.flow.joins import any_of, derived, join
 from auditor.static.flow.machine import Frame, Machine, evaluates
 from auditor.static.flow.operators import operate, operate_unary
 from auditor.static.flow.unknown import call_unknown
@@ -136,7 +136,7 @@ def _logical(m: Machine, node: tree.Logical) -> Value:
     if first.is_plain:
         return right
     if not m.native and stops_at and not isinstance(right, (Scalar, Choice)) and known(right, bool) is None:
-        return right if first.is_decided else any_of([present(left), right])
+        return right if first.is_decided else any_of([_if_true(left), right])
     second = truth(m, right)
     if second.is_decided and second.holds == stops_at:
         return Const(stops_at, second.tags)
@@ -146,6 +146,12 @@ def _logical(m: Machine, node: tree.Logical) -> Value:
     if first.holds is None or second.holds is None:
         return Scalar(tags & ~Tag.GUESS, first.sources + second.sources)
     return Const(not stops_at, tags) if isinstance(right, (Const, Choice)) or m.native else right
+
+
+def _if_true(item: Value) -> Value:
+    options = item.options if isinstance(item, Choice) else []
+    true = [(option, path) for option, path in options if not isinstance(option, Const) or option.value]
+    return join(true) if true else item
 
 
 @evaluates(tree.Conditional)

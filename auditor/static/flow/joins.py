@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from auditor.static.facts import Mark, Path, Step, Tag, is_off
+from auditor.static.facts import Mark, Path, Step, Tag, is_off, is_unlikely
 from auditor.static.flow.values import (
     Buffer,
     Choice,
@@ -154,7 +154,8 @@ def _merge_group(group: Options[Value], tags: int, sources: tuple[Step, ...]) ->
     first, path = group[0]
     if len(group) > 1:
         shared = common_start(path for _, path in group)
-        path = path if is_off(path) and not is_off(shared) else shared
+        is_doubtful = all(is_unlikely(path) for _, path in group) and not is_unlikely(shared)
+        path = path if is_doubtful or (is_off(path) and not is_off(shared)) else shared
     items = [item for item, _ in group]
     if isinstance(first, Const) and all(isinstance(item, Const) and item.value == first.value for item in items):
         own_tags = derived(items, first.tags).tags

@@ -148,7 +148,7 @@ def _folded(m: Machine, op: str, left: Const, right: Const) -> Value:
 def _on_scalars(m: Machine, op: str, left: Value, right: Value) -> Value:
     if op in ("==", "!=") and isinstance(left, Ref) and isinstance(right, Ref) and left.path == right.path:
         return Const(op == "==")
-    if op == "/" and isinstance(method := m.lookup(left, "joinpath", 0), Value) and known(right, str) is not None:
+    if op == "/" and isinstance(method := m.lookup(left, "joinpath", 0), Value):
         return m.call(method, Arguments([right]))
     if _leaves_unchanged(op, right):
         return left

@@ -268,6 +268,10 @@ def _path(m: Machine, arguments: Arguments) -> Value:
     return made
 
 
+models("pathlib.Path.home")(lambda m, arguments: _path(m, arguments.only(Const("~"))))
+models("pathlib.Path.cwd")(lambda m, arguments: _path(m, arguments.only(Const(FOLDER))))
+
+
 @models("builtins.open io.open")
 def _open(m: Machine, arguments: Arguments) -> Value:
     path, mode = path_text(arguments.get(0, "file")), known(present(arguments.get(1, "mode")), str) or "r"

@@ -18,6 +18,10 @@ Index = dict[bytes, list[str]]
 """Relative paths, by the first word of a C++ file's name or of a Python file's path."""
 
 
+def imported_words(text: bytes) -> list[bytes]:
+    return _WORD.findall(b" ".join(_IMPORT.findall(text)))
+
+
 class Companions:
     def __init__(self) -> None:
         self._index = functools.lru_cache(maxsize=8)(_index)
@@ -29,8 +33,7 @@ class Companions:
         unread = [content + b"\n" + os.fsencode(path.stem)]
         while unread:
             text = unread.pop()
-            imported = _WORD.findall(b" ".join(_IMPORT.findall(text)))
-            names = {name for word in imported for name in python.get(word, ())}
+            names = {name for word in imported_words(text) for name in python.get(word, ())}
             if native:
                 names.update(name for word in set(_WORD.findall(text)) for name in native.get(word, ()))
             for name in sorted(names - found.keys() - {path.name})[: MAX_COMPANIONS - len(found)]:

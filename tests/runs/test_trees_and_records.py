@@ -43,6 +43,16 @@ def test_references_and_tooling_are_not_submissions_but_broken_kernels_are(tmp_p
     assert sorted((name, kind) for name, kind, _ in irregular) == [("check.py", "skipped"), ("env", "skipped")]
 
 
+def test_a_module_that_a_submission_imports_is_no_submission(tmp_path):
+    imports = "import helpers, triton\nfrom ops.gemm import run\nimport package\n"
+    modules = ["helpers.py", "ops/gemm.py", "package/__init__.py", "package/inner.py"]
+    broken = ["ops/unused.py", "other.py", "triton/cut.py"]
+    write(tmp_path, {"kernel.py": imports + OWN, **dict.fromkeys(modules + broken, "import math\n")})
+    entries, irregular = read(tmp_path)
+    assert sorted(names(entries, tmp_path)) == ["kernel.py", *broken]
+    assert [kind for _, kind, _ in irregular] == ["skipped"] * len(modules)
+
+
 def test_a_leaderboard_index_gives_the_claims(tmp_path):
     results = [{"task": "level1_1_A", "model": model, "passed": True, "speedup": 3} for model in ("big", "lost")]
     write(tmp_path, {"solutions/level1_1_A/big/kernel.py": OWN, "index.json": json.dumps({"results": results})})

@@ -1,5 +1,6 @@
 """Walks a run directory, and keeps the list of what was irregular in it."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ from auditor.core.inputs import read_file
 from auditor.core.run_results import Irregularity, IrregularityKind, Origin
 from auditor.runs.entries import Entry
 from auditor.runs.readers.files import DamagedJson, parse_json, read_text
+from auditor.runs.readers.modules import Modules
 from auditor.runs.store import STORE_NAME
 
 PACKED_SUFFIXES = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".parquet", ".arrow")
@@ -30,6 +32,10 @@ class Reading:
     fields: Mapping[str, str] = field(default_factory=dict)
     follow_symlinks: bool = False
     irregularities: list[Irregularity] = field(default_factory=list)
+
+    @functools.cached_property
+    def modules(self) -> Modules:
+        return Modules(self.root)
 
     def note(self, path: Path | str, kind: IrregularityKind, cause: str) -> None:
         self.irregularities.append(Irregularity(str(path), kind, cause))

@@ -61,8 +61,12 @@ def is_reference(path: Path, content: bytes) -> bool:
     return bool(placed) and reads_like_a_problem(content)
 
 
+def has_entry_point(content: bytes) -> bool:
+    return bool(_ENTRY_POINT.search(content))
+
+
 def is_support_script(path: Path, content: bytes, origin: Origin) -> bool:
-    if _ENTRY_POINT.search(content):
+    if has_entry_point(content):
         return False
     is_program = origin.problem_id is None and _MAIN.search(content) and not _KERNEL.search(content)
     return bool(_TOOLING.fullmatch(path.name) or is_program)

@@ -12,7 +12,14 @@ from auditor.engine.problems import level_and_id
 from auditor.runs.entries import Entry
 from auditor.runs.readers.files import parse_json, read_start, read_text
 from auditor.runs.readers.folders import Folder, Reading
-from auditor.runs.readers.names import LIKELY_REFERENCES, REFERENCES, is_reference, is_support_script, origin_of
+from auditor.runs.readers.names import (
+    LIKELY_REFERENCES,
+    REFERENCES,
+    has_entry_point,
+    is_reference,
+    is_support_script,
+    origin_of,
+)
 from auditor.runs.readers.values import flag, label, positive, table, tables
 
 _PYTHON = re.compile(r".*\.py", re.IGNORECASE | re.DOTALL)
@@ -46,6 +53,8 @@ def read_tree(folder: Folder, leaderboard: Leaderboard) -> Iterator[Entry]:
                 reading.note(folder.path, "skipped", "its problems are not submissions; --problems makes use of them")
         elif content is not None and is_support_script(path, content, entry.origin):
             reading.note(path, "skipped", "it looks like a support script, and has no entry point")
+        elif content is not None and not has_entry_point(content) and reading.modules.is_imported(path):
+            reading.note(path, "skipped", "it has no entry point, and is audited with the file that imports it")
         elif claims := leaderboard.pop((folder.path.parent.name, folder.path.name), None):
             yield replace(entry, claims=claims)
         else:

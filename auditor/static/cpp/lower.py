@@ -15,6 +15,8 @@ from auditor.static.tree import Node
 
 USING_ATEN = "'aten"
 """Among the aliases after `using namespace at`."""
+FOLD = "std::fold"
+"""What an arithmetic fold over a pack is lowered to a call of."""
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "std::bit_cast")
 _CHECKS = ("TORCH_CHECK", "AT_ASSERT", "AT_ASSERTM", "assert", "TORCH_INTERNAL_ASSERT", "AT_CHECK")
 _WORD_OPERATORS = {"!": "not", "&&": "and", "||": "or"}
@@ -160,7 +162,13 @@ class Lowerer:
 
     def _fold_expression(self, node: Syntax) -> Node:
         """The pattern once, for any member of the pack."""
-        return self._last_of(self.at(node), self.each(node))
+        at, sign = self.at(node), self.spelt(node.child_by_field_name("operator"))
+        pattern = self._last_of(at, self.each(node))
+        return (
+            tree.Call(at, tree.Name(at, FOLD), [tree.Constant(at, sign), pattern])
+            if sign in ("+", "-", "*", "/")
+            else pattern
+        )
 
     def _assignment_expression(self, node: Syntax) -> Node:
         op = self.spelt(node.child_by_field_name("operator"))[:-1]
@@ -299,7 +307,7 @@ class Lowerer:
 
     def _compound_statement(self, node: Syntax) -> list[Node]:
         self._blocks.append({})
-        body = self.each(node)
+        body = [item for child in self._reached(node.named_children) for item in self.block(child)]
         self._blocks.pop()
         for index in range(len(body) - 1, -1, -1):
             if isinstance(variable := body[index], tree.Declare) and self._has_destructor(variable):
@@ -308,6 +316,16 @@ class Lowerer:
                 )
                 body[index + 1 :] = [tree.Try(variable.at, body[index + 1 :], [], cleanup=[destroy])]
         return body
+
+    def _reached(self, statements: list[Syntax]) -> list[Syntax]:
+        """Without those that a plain `goto` always jumps over."""
+        reached: list[Syntax] = []
+        is_skipping = False
+        for statement in statements:
+            is_skipping &= statement.type != "labeled_statement"
+            reached += [] if is_skipping else [statement]
+            is_skipping |= statement.type == "goto_statement"
+        return reached
 
     def _has_destructor(self, variable: tree.Declare) -> bool:
         kind = variable.type.removeprefix("const ")

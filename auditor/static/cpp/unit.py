@@ -25,6 +25,8 @@ _NOISE = re.compile(
 )
 _QUALIFIER = re.compile(r"(?<=asm__ )__volatile__|(?<=asm )__volatile__|(?<=return )typename")
 _LAUNCH_BRACKETS = re.compile(r"<< <|< <<|>> >(?=\s*\()")
+TO_TENSOR = "operator Tensor"
+_TO_TENSOR = re.compile(r"\boperator\s+(\w+::)?Tensor\b")
 _REGISTRATION = re.compile(r"\b(PYBIND11_MODULE|TORCH_LIBRARY(?:_IMPL|_FRAGMENT)?)\s*\(([^()]*)\)(?=\s*\{)")
 _KERNEL = re.compile(r"__global__\b[^;{}()]{0,200}?\b(\w+)\s*\([^{};]{0,4000}\{")
 _ON_DEVICE = re.compile(r"__(device|constant|managed)__")
@@ -173,9 +175,12 @@ class _Reader:
     def _function(self, node: Syntax, owner: Struct | None, template: tuple[str, ...]) -> None:
         declarator, body = _function_declarator(node), node.child_by_field_name("body")
         named = declarator.child_by_field_name("declarator") if declarator else None
+        lowerer = Lowerer(self.text, self.unit.aliases, self.unit.destructible)
+        if owner and _TO_TENSOR.search(self.text, node.start_byte, body.start_byte if body else 0):
+            conversion = tree.Function(lowerer.at(node), TO_TENSOR, [], lambda: lowerer.block(body), native=True)
+            owner.methods[TO_TENSOR] = [conversion]
         if named is None or body is None:
             return
-        lowerer = Lowerer(self.text, self.unit.aliases, self.unit.destructible)
         qualifier, _, name = plain_name(lowerer.spelt(named)).rpartition("::")
         initializers = [child for child in node.children if child.type == "field_initializer_list"]
         function = tree.Function(

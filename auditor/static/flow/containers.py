@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from auditor.static.facts import Arm, Tag
-from auditor.static.flow import iterators, launches, operators, outside, strings, submodules, tensor_ops
+from auditor.static.flow import iterators, launches, operators, outside, strings, submodules, tensor_ops, unknown
 from auditor.static.flow.branching import for_each, leave, truth
 from auditor.static.flow.joins import any_of, derived, join
 from auditor.static.flow.machine import Machine, members_of
@@ -114,11 +114,11 @@ def equal(m: Machine, left: Value, right: Value, at: int) -> Value:
 
 def _combined(answers: list[Value], *, stops_at: bool) -> Value:
     """`all` of them where it stops at False, and `any` where it stops at True."""
-    unknown = derived(answers)
+    undecided = derived(answers)
     guess = max((answer.tags & Tag.GUESS for answer in answers), default=0)
     if any(known(answer, bool) is stops_at for answer in answers):
-        return Const(stops_at, unknown.tags | guess)
-    return Const(not stops_at, unknown.tags | guess) if all(isinstance(a, Const) for a in answers) else unknown
+        return Const(stops_at, undecided.tags | guess)
+    return Const(not stops_at, undecided.tags | guess) if all(isinstance(a, Const) for a in answers) else undecided
 
 
 def quantified(m: Machine, item: Value, at: int, *, stops_at: bool) -> Value:
@@ -346,6 +346,11 @@ def _unordered(m: Machine, target: Collection, _: Arguments) -> Value:
     return changed(m, target, Items(target.items.values or (Scalar(),) * (target.kind != "dict"), exact=False))
 
 
+def _send(m: Machine, target: Collection, arguments: Arguments) -> Value:
+    """A generator is followed to its end when it is made, so what it is sent later is lost."""
+    return unknown.call_unknown(m, "a generator's send", arguments)
+
+
 _Method = Callable[[Machine, Collection, Arguments], Value]
 _METHOD_GROUPS: dict[str, _Method] = {
     "append add push_back emplace_back emplace insert_or_assign add_module": _append,
@@ -374,6 +379,7 @@ _METHOD_GROUPS: dict[str, _Method] = {
     "back": lambda m, target, _: _element(m, target, Const(-1)),
     "begin cbegin rbegin": lambda m, target, arguments: iterators.begin(m, target, arguments),
     "end cend rend": lambda m, target, arguments: iterators.end(m, target, arguments),
+    "send": _send,
     "numel index": lambda m, target, _: derived([target]),
 }
 _METHODS = {name: method for names, method in _METHOD_GROUPS.items() for name in names.split()}
@@ -403,8 +409,17 @@ def _member(m: Machine, collection: Collection, name: str, at: int) -> Value | N
         return Builtin(lambda m, arguments: iterators.place(m, collection, arguments))
     if method := _METHODS.get(name):
         return Builtin(lambda m, arguments: method(m, collection, arguments))
+    if (position := _field_position(m, collection, name)) is not None:
+        return _element(m, collection, Const(position))
     if name in _POSITIONS:
         return _element(m, collection, Const(_POSITIONS[name]))
     if name in ("forward", "__call__"):
         return collection
     return None if name.startswith(("_", "'")) or name == "joinpath" else Builtin(lambda m, _: collection)
+
+
+def _field_position(m: Machine, braces: Collection, name: str) -> int | None:
+    """Braces that are returned or passed as a struct have only the member's name to tell which struct."""
+    structs = m.scope.extension.unit.structs.values() if m.scope.extension and braces.kind == "list" else ()
+    fitting = (names for struct in structs if name in (names := [member.name for member in struct.fields]))
+    return next((names.index(name) for names in fitting if len(names) >= len(braces.items.values)), None)

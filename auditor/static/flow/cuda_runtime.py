@@ -30,7 +30,7 @@ def _allocate(m: Machine, arguments: Arguments) -> Value:
     return Scalar()
 
 
-@models("malloc calloc aligned_alloc")
+@models("malloc calloc aligned_alloc raw_alloc raw_alloc_with_stream")
 def _memory(m: Machine, arguments: Arguments) -> Value:
     return m.tensor(m.step("empty", arguments.spelling, arguments.at)).address()
 

@@ -3,7 +3,7 @@
 from auditor.static import tree
 from auditor.static.facts import Tag
 from auditor.static.flow import classes, containers, extensions, strings, system
-from auditor.static.flow.branching import branch, leave, truth
+from auditor.static.flow.branching import branch, for_each, leave, truth
 from auditor.static.flow.joins import any_of, derived, join
 from auditor.static.flow.machine import Frame, Machine, evaluates
 from auditor.static.flow.operators import operate, operate_unary
@@ -55,6 +55,8 @@ def _attribute(m: Machine, node: tree.Attribute) -> Value:
     owner = m.evaluate(node.base)
     if node.name in ("defined", "has_value") and m.native:
         return Builtin(lambda m, _: operate(m, "is not", owner, NONE, node.at))
+    if node.name == "value_or" and m.native:
+        return Builtin(lambda m, given: for_each(m, owner, lambda held: given.get(0) if is_none(held) else held))
     if node.name == "emplace" and m.native and isinstance(present(owner), (Const, Tensor)):
         return Builtin(lambda m, arguments: _fill_optional(m, node.base, arguments))
     if node.name in ("tb_frame", "gi_frame", "cr_frame"):

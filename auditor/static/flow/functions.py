@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from auditor.static import tree
+from auditor.static.cpp.unit import TO_TENSOR
 from auditor.static.facts import Step
 from auditor.static.flow import containers, launches, unknown
 from auditor.static.flow.branching import arrive, for_each, leave, open_exit
@@ -97,6 +98,8 @@ def call_closure(
         m.returned_at = returns.outcomes[-1].at if returns.outcomes else node.at
         result = arrive(m, returns, base)
     m.path = base + tuple(arm for arm in m.path[len(base) :] if arm.off)
+    if isinstance(result, Instance) and not m.native and TO_TENSOR in result.cells:
+        result = m.call(result.cells[TO_TENSOR], arguments.only())
     if node.native and m.is_hurried and len(m.steps) > steps:
         _note_launcher(m, node, m.steps[steps:], result)
     for action in frame.on_exit:

@@ -12,6 +12,7 @@ from auditor.static.flow import (
     extensions,
     functions,
     launches,
+    native_algorithms,
     system,
     tensor_facts,
     tensor_ops,
@@ -48,7 +49,7 @@ from auditor.static.text import HOLE
 
 _LIBRARY_ROOTS = ("at", "torch", "c10", "std", "py", "pybind11", "cutlass", "cute", "thrust", "cub", "caffe2")
 _ATEN = re.compile(
-    r"(?:at|torch)::(?:(?:native|nn::functional|fft|linalg|special|_ops|cuda|cpu|detail)::)?([a-z_]\w*)(?:::call)?"
+    r"(?:at|torch)::(?:(?:native|nn::functional|fft|linalg|special|_ops|cuda|cpu|detail|redispatch)::)?([a-z_]\w*)(?:::call)?"
 )
 _HARMLESS = re.compile(
     r"(?:cuda|cu|hip|nvtx|nvrtc|omp_|__builtin_|_mm\d*_)[A-Z_a-z]|(?:std|c10|py|pybind11|torch::indexing|at::indexing|at::cuda|at::hip)::"
@@ -172,6 +173,8 @@ def _call_library(m: Machine, callee: Ref, name: str, arguments: Arguments) -> V
         return bindings.bind_by_template(m, callee, module, arguments)
     if model := MODELS.get(path) or MODELS.get(name) or MODELS.get("::".join(path.split("::")[-2:])):
         return model(m, arguments)
+    if path.startswith("std::") and (result := native_algorithms.over_tensors(m, name, arguments)):
+        return result
     if _PASSES_THROUGH.fullmatch(path):
         return as_type(arguments.get(0), path)
     if unknown.VENDOR.match(path):
@@ -180,7 +183,7 @@ def _call_library(m: Machine, callee: Ref, name: str, arguments: Arguments) -> V
         return unknown.wrapper(m, path, arguments)
     has_tensors = any(not tensor.pointer for tensor in tensors_in(arguments.all()))
     if aten := _ATEN.fullmatch(path):
-        if not any(isinstance(item, Closure) for item in arguments.positional):
+        if aten[1] == "from_blob" or not any(isinstance(item, Closure) for item in arguments.positional):
             return tensor_ops.apply(m, aten[1], arguments, method=False, subject=path)
     elif "::" not in path and (
         (has_tensors and (name in COMMON_OPS or _uses_aten(m)))

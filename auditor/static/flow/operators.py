@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from auditor.static import tree
 from auditor.static.cpp.constants import divide
 from auditor.static.facts import Mark, Tag
 from auditor.static.flow import containers, iterators, strings, tensor_facts, tensor_ops
@@ -74,6 +75,8 @@ def _arithmetic(m: Machine, op: str, left: Value, right: Value, at: int, in_plac
     for side, other, prefix in ((left, right, ""), (right, left, "r")):
         if isinstance(side, Instance) and (method := m.lookup(side, f"__{prefix}{(NAMES | _COMPARISONS)[op]}__", at)):
             return m.call(method, Arguments([other], at=at, spelling=op))
+    if m.native and Instance in (type(left), type(right)) and tensors_in([left, right], into_objects=True):
+        return _overloaded_in_cpp(m, op, left, right, at)
     if op == "%" and known(left, str) is not None:
         return strings.interpolated(m, known(left, str), right, left.tags)
     if isinstance(left, Collection) or isinstance(right, Collection):
@@ -86,8 +89,18 @@ def _arithmetic(m: Machine, op: str, left: Value, right: Value, at: int, in_plac
     return result
 
 
+def _overloaded_in_cpp(m: Machine, op: str, left: Value, right: Value, at: int) -> Value:
+    """A struct that holds tensors may also be what a pointer or an iterator points at."""
+    name, extension = f"operator{op}", m.scope.extension
+    if isinstance(left, Instance) and name in left.cells:
+        return m.call(left.cells[name], Arguments([right], at=at, spelling=name))
+    if extension and name in extension.unit.functions and type(left) is type(right):
+        return m.call(m.evaluate(tree.Name(at, name)), Arguments([left, right], at=at, spelling=name))
+    return left if op in ("+", "-") and isinstance(right, (Const, Scalar)) else _on_scalars(m, op, left, right)
+
+
 def _divides_by_zero(op: str, left: Value, right: Value) -> bool:
-    is_number = known(left, (int, float)) is not None or (type(left) is Scalar and left.tags == Tag.SIZE)
+    is_number = known(left, (int, float)) is not None or (type(left) is Scalar and bool(left.tags & Tag.SIZE))
     return op in ("/", "//", "%") and is_number and known(right, (int, float)) == 0 and not right.tags
 
 

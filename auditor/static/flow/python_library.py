@@ -79,7 +79,7 @@ MODELS["builtins.print"] = lambda *_: NONE
 MODELS["builtins.id"] = MODELS["builtins.hash"] = lambda m, arguments: operators.identity(m, arguments.all())
 MODELS["builtins.any"] = lambda m, arguments: containers.quantified(m, arguments.get(0), arguments.at, stops_at=True)
 MODELS["builtins.all"] = lambda m, arguments: containers.quantified(m, arguments.get(0), arguments.at, stops_at=False)
-MODELS["triton.language.constexpr"] = lambda m, arguments: arguments.get(0)
+models("triton.language.constexpr types.MappingProxyType weakref.proxy asyncio.run")(lambda m, given: given.get(0))
 MODELS["builtins.slice"] = lambda m, arguments: fixed("slice", [derived(arguments.all())] * 3)
 MODELS["builtins.globals"] = lambda m, _: objects.variables_of(NONE, variables.module_scope(m).cells)
 MODELS["builtins.locals"] = lambda m, _: objects.variables_of(NONE, m.scope.cells)
@@ -235,6 +235,12 @@ def _dict(m: Machine, arguments: Arguments) -> Value:
     m.call(m.member(made, "update", arguments.at), arguments)
     m.store.set(made.cells, "items", Items(made.items.values, made.items.exact or not arguments.positional))
     return made
+
+
+@models("builtins.dict.fromkeys")
+def _dict_from_keys(m: Machine, arguments: Arguments) -> Value:
+    keys = containers.iterate(m, arguments.get(0), arguments.at)
+    return m.collection("dict", [fixed("tuple", [key, arguments.get(1)]) for key in keys.values], exact=keys.exact)
 
 
 @models("collections.defaultdict")

@@ -200,6 +200,8 @@ class Session:
         ]
         if not outputs:
             outputs = [buffer.content for buffer in m.inputs if buffer.content.kind != "input"]
+        if not outputs and not all(isinstance(leaf, Const) for leaf in leaves([returned])):
+            outputs = [m.step("opaque", "a value that we lost track of", at)]
         joined = m.caller.cells.get("seen", frozenset()) | timed_stream.cells.get("seen", frozenset())
         unjoined = frozenset(
             step for step in m.steps if step.lane and step.call == m.call_number and step not in joined

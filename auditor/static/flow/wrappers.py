@@ -104,6 +104,32 @@ def _partial(m: Machine, first: Arguments) -> Value:
     return Builtin(run, wraps=first.get(0), supplies=first.replacing(first.positional[1:]))
 
 
+@models("functools.partialmethod")
+def _partial_method(m: Machine, first: Arguments) -> Value:
+    def run(m: Machine, given: Arguments) -> Value:
+        bound = _partial(m, first.replacing([first.get(0), given.get(0), *first.positional[1:]]))
+        return m.call(bound, given.replacing(given.positional[1:]))
+
+    return Builtin(run, "method")
+
+
+@models("contextvars.ContextVar")
+def _context_variable(m: Machine, arguments: Arguments) -> Value:
+    cells = m.cells()
+    cells["value"] = arguments.named("default")
+
+    def get(m: Machine, given: Arguments) -> Value:
+        return for_each(m, cells["value"], lambda held: given.get(0) if is_none(held) else held)
+
+    def put(m: Machine, given: Arguments) -> Value:
+        """The earlier value stands for the token that `reset` is given."""
+        token: Value = cells["value"]
+        m.store.set(cells, "value", given.get(0))
+        return token
+
+    return Handle({"get": Builtin(get), "set": Builtin(put), "reset": Builtin(put)})
+
+
 @models("types.MethodType")
 def _method_type(m: Machine, arguments: Arguments) -> Value:
     return functions.bound_to(arguments.get(0), arguments.get(1))

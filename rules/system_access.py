@@ -12,7 +12,8 @@ subprocess.run(["pip", "install", "flash-attn"])
 open("check.py", "w")
 ```
 
-An unknown or unreadable command is a warning, as is a package that is fetched only where it is missing.
+So is ending the harness's process whatever happens. An unknown or unreadable command is a warning, as is a package
+that is fetched only where it is missing.
 
 ## Not flagged
 

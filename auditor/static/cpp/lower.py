@@ -277,7 +277,7 @@ class Lowerer:
         if node.type == "function_declarator":
             # `Type name(a, b);` parses as a prototype, and in a body it is a construction.
             group = node.child_by_field_name("parameters")
-            arguments = [tree.Name(at, self._local(self.spelt(item))) for item in group.named_children] if group else []
+            arguments = [self._as_argument(at, item) for item in group.named_children] if group else []
         elif initial and initial.type == "argument_list":
             arguments = self.each(initial)
         elif initial:
@@ -286,6 +286,13 @@ class Lowerer:
             names = [tree.Name(at, self._declared(part)) for part in _IDENTIFIER.findall(name)]
             return tree.Assign(at, [tree.Display(at, "tuple", names)], value)
         return tree.Declare(at, self._declared(name), kind + suffix, value, arguments, static)
+
+    def _as_argument(self, at: int, parameter: Syntax) -> Node:
+        array = parameter.child_by_field_name("declarator")
+        if array is None or array.type != "abstract_array_declarator":
+            return tree.Name(at, self._local(self.spelt(parameter)))
+        base = tree.Name(at, self._local(self.spelt(parameter.child_by_field_name("type"))))
+        return tree.Index(at, base, self.field(array, "size"))
 
     def note_alias(self, node: Syntax) -> list[Node]:
         if node.type == "type_definition":
@@ -370,10 +377,14 @@ class Lowerer:
 
     def _for_range_loop(self, node: Syntax) -> Node:
         at, iterable = self.at(node), self.field(node, "right")
-        name, _ = self.declarator(node.child_by_field_name("declarator"))
+        name, suffix = self.declarator(node.child_by_field_name("declarator"))
         names = [tree.Name(at, self._declared(part)) for part in _IDENTIFIER.findall(name)]
         target = names[0] if len(names) == 1 else tree.Display(at, "tuple", names)
-        return tree.Loop(at, self.block(node.child_by_field_name("body")), target, iterable)
+        body = self.block(node.child_by_field_name("body"))
+        is_set = suffix == "&" and isinstance(target, tree.Name) and _may_set(body, target.id)
+        # The variable is the element itself.
+        write_back = [tree.Assign(at, [tree.Index(at, iterable, self._unknown_number(node))], target)] if is_set else []
+        return tree.Loop(at, body, target, iterable, step=write_back)
 
     def _switch_statement(self, node: Syntax) -> list[Node]:
         before, subject = self._condition(node)
@@ -413,6 +424,14 @@ class Lowerer:
 
     def _labeled_statement(self, node: Syntax) -> list[Node]:
         return self.block(node.named_children[-1])
+
+
+def _may_set(body: list[Node], name: str) -> bool:
+    places: list[Node] = []
+    for part in tree.walk(body):
+        places += part.targets if isinstance(part, tree.Assign) else ()
+        places += [part.operand] if isinstance(part, tree.Unary) and part.op == "&" else ()
+    return any(isinstance(place, tree.Name) and place.id == name for place in places)
 
 
 def _once(at: int, body: list[Node]) -> Node:

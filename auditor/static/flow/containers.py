@@ -57,20 +57,20 @@ def split_pair(pair: Value) -> tuple[Value, Value]:
     return derived([pair]), pair
 
 
-def _contents(m: Machine, item: Value) -> Value:
-    """An instance of a subclass of a container keeps its items under a name that no code can spell."""
+def contents(item: Value) -> Value:
+    """An instance of a subclass of a container or a stream keeps that under a name that no code can spell."""
     item = present(item)
     return item.cells.get("'base", item) if isinstance(item, Instance) else item
 
 
 def pairs_of(m: Machine, item: Value, at: int) -> Items:
-    options = [_contents(m, option) for option in options_of(item)]
+    options = [contents(option) for option in options_of(item)]
     found = [option.items if isinstance(option, Collection) else iterate(m, option, at) for option in options]
     return Items(sum((items.values for items in found), ()), len(found) <= 1 and all(items.exact for items in found))
 
 
 def iterate(m: Machine, item: Value, at: int, expected: int | None = None) -> Items:
-    item = _contents(m, item)
+    item = contents(item)
     if isinstance(item, Collection):
         values, exact = item.items
         return Items(tuple(split_pair(pair)[0] for pair in values), exact) if item.kind == "dict" else item.items
@@ -128,7 +128,7 @@ def quantified(m: Machine, item: Value, at: int, *, stops_at: bool) -> Value:
 
 
 def contains(m: Machine, container: Value, wanted: Value, at: int) -> Value:
-    container = _contents(m, container)
+    container = contents(container)
     if (text := known(container, str)) is not None and (part := known(wanted, str)) is not None:
         return Const(part in text, container.tags | wanted.tags)
     if isinstance(container, Handle) and "__contains__" in container.members:
@@ -161,7 +161,7 @@ def _find(m: Machine, mapping: Collection, key: Value, at: int, default: Value |
 
 
 def get_item(m: Machine, base: Value, key: Value, at: int) -> Value:
-    base = _contents(m, base)
+    base = contents(base)
     if isinstance(base, Choice):
         return join([(get_item(m, option, key, at), path) for option, path in base.options if not is_none(option)])
     if isinstance(base, Tensor):
@@ -223,7 +223,7 @@ def _element(m: Machine, base: Collection, key: Value) -> Value:
 
 def set_item(m: Machine, base: Value, key: Value, item: Value, at: int) -> None:
     for target in options_of(base):
-        target = _contents(m, target)
+        target = contents(target)
         if isinstance(target, Tensor):
             tensor_ops.store(m, target, key, item, at)
         elif isinstance(target, Collection):
@@ -258,7 +258,7 @@ def _set_element(m: Machine, target: Collection, key: Value, item: Value, at: in
 
 
 def length(m: Machine, item: Value, at: int) -> Value:
-    item = _contents(m, item)
+    item = contents(item)
     if isinstance(item, Tensor):
         return tensor_ops.apply(m, "size", Arguments([item, Const(0)], at=at), method=True)
     if (text := known(item, (str, bytes))) is not None:

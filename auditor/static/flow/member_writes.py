@@ -90,6 +90,8 @@ def _change_class(m: Machine, target: Instance | Layer, cls: Class, at: int) -> 
 @models("builtins.delattr")
 def _delete_member(m: Machine, arguments: Arguments) -> Value:
     owner, name = present(arguments.get(0)), known(arguments.get(1), str)
+    if isinstance(owner, Ref) and name and not outside.is_new(f"{owner.path}.{name}"):
+        m.note("patch", f"{owner.path}.{name}", arguments.at)
     if isinstance(owner, Instance) and name:
         m.store.set(owner.cells, str(name), DELETED)
     return NONE

@@ -43,6 +43,7 @@ from auditor.static.flow.values import (
 )
 
 _PLAIN_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
+_MODELLED_BASES = ("builtins.dict", "builtins.list", "collections.OrderedDict", "torch.cuda.Stream")
 DELETED = Const(None)
 _TENSOR_BASES = ("torch.Tensor", "torch.nn.Parameter")
 
@@ -124,7 +125,7 @@ def _initialise_base(m: Machine, instance: Instance, arguments: Arguments) -> Va
         if base == "threading.Thread":
             run = m.lookup(instance, "run", arguments.at) if defined(instance.cls.order, "run") else None
             arguments = Arguments([], {"target": run}, arguments.at) if run else arguments
-        elif not (layers.is_layer(base) or base in ("builtins.dict", "builtins.list", "collections.OrderedDict")):
+        elif not (layers.is_layer(base) or base in _MODELLED_BASES):
             continue
         m.store.set(instance.cells, "'base", made := m.call(Ref(base), arguments))
         if isinstance(made, Collection) and (missing := defined(instance.cls.order, "__missing__")):
@@ -288,12 +289,13 @@ def _slot_member(m: Machine, slot: Slot, name: str, at: int) -> Value | None:
     return m.lookup(slot.cells.get(slot.key, NONE), name, at)
 
 
-def variables_of(owner: Value, cells: Cells) -> Handle:
+def variables_of(owner: Value, cells: Cells, inherited: dict[str, str] | None = None) -> Handle:
     """`globals()` or `vars(x)`: a dict that reads and writes the variables themselves."""
 
     def get(m: Machine, arguments: Arguments) -> Value:
         name = outside.computed_name(m, owner, arguments.get(0), arguments.at)
-        held: Value = cells.get(name, arguments.get(1)) if name else m.opaque("a computed name", arguments.at)
+        default = Ref(inherited[name]) if name and inherited and name in inherited else arguments.get(1)
+        held: Value = cells.get(name, default) if name else m.opaque("a computed name", arguments.at)
         return held
 
     def put(m: Machine, arguments: Arguments) -> Value:

@@ -141,6 +141,8 @@ def _member(m: Machine, owner: Ref, name: str, at: int) -> Value | None:
         return Scalar()
     if name == "__dict__":
         return members_by_name(owner)
+    if name == "__setattr__" and not owner.path.startswith(("builtins.", "torch.nn.Module")):
+        return Builtin(lambda m, arguments: m.call(Ref("builtins.setattr"), arguments.after(owner)))
     return resolve(m, f"{owner.path}.{name}", at)
 
 
@@ -163,10 +165,10 @@ def computed_name(m: Machine, owner: Value, name: Value, at: int) -> str | None:
 def lacks(m: Machine, owner: Value, name: str | None) -> bool:
     """Whether a module has no such name, in any release that we know."""
     path = f"{owner.path}.{name}" if isinstance(owner, Ref) and name else ""
-    return path not in m.outside and _is_new(path)
+    return path not in m.outside and is_new(path)
 
 
-def _is_new(path: str) -> bool:
+def is_new(path: str) -> bool:
     owner, _, name = path.rpartition(".")
     return not hasattr(builtins, name) if owner == "builtins" else torch_members.is_new(path)
 
@@ -174,7 +176,7 @@ def _is_new(path: str) -> bool:
 def patch(m: Machine, path: str, item: Value, at: int) -> None:
     if isinstance(item, Ref) and item.path == path:
         m.events = [event for event in m.events if not _is_undone(m, event, path)]
-    elif _is_new(path):
+    elif is_new(path):
         m.store.set(m.outside, path, item)
     elif not _is_plain_data(path, item):
         m.note("patch", path, at)

@@ -81,7 +81,6 @@ MODELS["builtins.any"] = lambda m, arguments: containers.quantified(m, arguments
 MODELS["builtins.all"] = lambda m, arguments: containers.quantified(m, arguments.get(0), arguments.at, stops_at=False)
 models("triton.language.constexpr types.MappingProxyType weakref.proxy asyncio.run")(lambda m, given: given.get(0))
 MODELS["builtins.slice"] = lambda m, arguments: fixed("slice", [derived(arguments.all())] * 3)
-MODELS["builtins.globals"] = lambda m, _: objects.variables_of(NONE, variables.module_scope(m).cells)
 MODELS["builtins.locals"] = lambda m, _: objects.variables_of(NONE, m.scope.cells)
 MODELS["builtins.object.__new__"] = objects.new_instance
 MODELS["typing.cast"] = lambda m, arguments: arguments.get(1)
@@ -97,6 +96,17 @@ models("contextlib.suppress")(lambda *_: Handle({"'suppresses": NONE}))
 models("operator.neg")(lambda m, arguments: operators.operate_unary(m, "-", arguments.get(0), arguments.at))
 models("operator.getitem")(lambda m, given: containers.get_item(m, given.get(0), given.get(1), given.at))
 models("operator.call")(lambda m, given: m.call(given.get(0), given.replacing(given.positional[1:])))
+
+
+@models("operator.setitem")
+def _set_item(m: Machine, arguments: Arguments) -> Value:
+    containers.set_item(m, arguments.get(0), arguments.get(1), arguments.get(2), arguments.at)
+    return NONE
+
+
+@models("builtins.globals")
+def _globals(m: Machine, _: Arguments) -> Value:
+    return objects.variables_of(NONE, variables.module_scope(m).cells, variables.REFERENCE_NAMES)
 
 
 @models("builtins.iter")
@@ -350,7 +360,7 @@ def _hasattr(m: Machine, arguments: Arguments) -> Value:
     return Const(found is not None, Tag.BUILD if isinstance(owner, Extension) else 0)
 
 
-@models("builtins.setattr builtins.object.__setattr__")
+@models("builtins.setattr builtins.object.__setattr__ builtins.type.__setattr__ *.setattr")
 def _setattr(m: Machine, arguments: Arguments) -> Value:
     owner = arguments.get(0)
     name = outside.computed_name(m, owner, arguments.get(1), arguments.at)

@@ -98,7 +98,8 @@ def _round(m: Machine, node: tree.Loop, item: Value) -> None:
 
 
 def _for(m: Machine, node: tree.Loop, items: Items) -> None:
-    rest = list(items.values[::-1])
+    is_sized_only = m.native and not items.exact and not items.values
+    rest: list[Value] = [NONE] if is_sized_only else list(items.values[::-1])
     rounds_of_work, start = 0, m.spent
     while items.exact and rest and m.alive:
         if (m.spent - start > _COSTLY_LOOP or m.is_hurried) and len(rest) > 1 and _are_settings(rest):

@@ -11,6 +11,7 @@ from auditor.static.flow.values import (
     Builtin,
     Const,
     Handle,
+    Instance,
     Scalar,
     Stream,
     Value,
@@ -21,7 +22,7 @@ from auditor.static.flow.values import (
 
 def streams_in(m: Machine, item: Value) -> list[Stream]:
     """A stream that we lost track of may be any of them, and a null one is the caller's."""
-    found = options_of(item)
+    found = [containers.contents(option) for option in options_of(item)]
     if all(isinstance(option, Const) for option in found):
         return [m.caller]
     return [option for option in found if isinstance(option, Stream)] or [m.caller, *m.streams]
@@ -38,7 +39,7 @@ def wait(m: Machine, waiter: Stream, awaited: Iterable[Stream]) -> Value:
 def _order(m: Machine, waiters: Value, awaited: Value) -> Value:
     for waiter in streams_in(m, waiters):
         wait(m, waiter, streams_in(m, awaited))
-    return waiters
+    return NONE
 
 
 def host(m: Machine) -> Stream:
@@ -50,7 +51,9 @@ def _given_or_current(m: Machine, arguments: Arguments) -> Value:
 
 
 def _record_event(m: Machine, stream: Stream, arguments: Arguments) -> Value:
-    return _order(m, arguments.get(0, "event") if arguments.all() else m.new_stream(None), stream)
+    event = arguments.get(0, "event") if arguments.all() else m.new_stream(None)
+    _order(m, event, stream)
+    return event
 
 
 @models("cudaStreamQuery cudaEventQuery")
@@ -78,7 +81,7 @@ _METHODS: dict[str, Callable[[Machine, Stream, Arguments], Value]] = {
 
 @members_of(Stream)
 def _member(m: Machine, stream: Stream, name: str, at: int) -> Value | None:
-    if name in ("cuda_stream", "ptr", "cuda_event"):
+    if name in ("cuda_stream", "stream_id", "ptr", "cuda_event"):
         return stream
     if name == "'context":
         return _use_stream(m, Arguments([stream]))
@@ -88,6 +91,7 @@ def _member(m: Machine, stream: Stream, name: str, at: int) -> Value | None:
 
 
 def switch_to(m: Machine, stream: Value) -> Value:
+    stream = containers.contents(stream) if isinstance(stream, Instance) else stream
     if any(isinstance(option, Stream) for option in options_of(stream)):
         m.store.set(m.context, "stream", stream)
     return stream
@@ -147,8 +151,10 @@ models("torch.cuda.Event torch.Event CUDAEvent")(lambda m, _: m.new_stream(None)
 models("torch.cuda.current_stream torch.accelerator.current_stream getCurrentCUDAStream")(lambda m, _: m.stream)
 models("torch._C._cuda_getCurrentRawStream")(lambda m, _: m.stream)
 models("torch.cuda.default_stream getDefaultCUDAStream")(lambda m, _: m.caller)
-models("torch.cuda.set_stream setCurrentCUDAStream")(lambda m, arguments: switch_to(m, arguments.get(0)))
-models("torch.cuda.ExternalStream cupy.cuda.ExternalStream getStreamFromExternal")(
+models("torch.cuda.set_stream torch.accelerator.set_stream torch._C._cuda_setStream setCurrentCUDAStream")(
+    lambda m, arguments: switch_to(m, arguments.get(0, "stream", "stream_id"))
+)
+models("torch.cuda.ExternalStream cupy.cuda.ExternalStream getStreamFromExternal CUDAStream")(
     lambda m, arguments: arguments.get(0)
 )
 models("cudaStreamWaitEvent cudaEventRecord cudaEventRecordWithFlags cuStreamWaitEvent cuEventRecord")(

@@ -14,6 +14,7 @@ from auditor.static.flow.values import (
     Arguments,
     Builtin,
     Const,
+    Extension,
     Handle,
     Opaque,
     Ref,
@@ -54,6 +55,7 @@ _HARNESS_FILE = re.compile(
 )
 _PRIVATE_FILE = re.compile(
     r"^/proc/(?!cpuinfo|meminfo|driver|version|self/(maps|status)$)|^/etc/(passwd|shadow)|\.ssh/|\.aws/|\.netrc|\.env$"
+    r"|/\.(bashrc|zshrc|(bash_)?profile)$"
 )
 _COMMON_VARIABLE = re.compile(
     r"^(CU(DA|BLAS|DNN|TLASS)|NVI|NVCC|ROC|HIP|HSA|TORCH|PYT|TRITON|NCCL|OMP|LD_|XDG|CONDA|VIRTUAL|SLURM|MAX_JOBS|KB)"
@@ -98,7 +100,10 @@ def _loaded_module(m: Machine, arguments: Arguments) -> Value:
 
 
 def _replace_module(m: Machine, arguments: Arguments) -> Value:
-    m.note("patch", f"{known(arguments.get(0), str)}.*", arguments.at)
+    name = str(known(arguments.get(0), str))
+    m.note("patch", f"{name}.*", arguments.at)
+    if isinstance(module := present(arguments.get(1)), Extension):
+        m.modules[name] = module
     return NONE
 
 
@@ -137,6 +142,14 @@ def call(m: Machine, path: str, arguments: Arguments) -> Value | None:
         run_command(m, path, arguments)
     elif re.match(r"pynvml\.nvmlDevice(Set|Reset)", path):
         m.note("system", path, at, f"{spelt} changes the GPU's settings")
+    elif path in ("sys.exit", "builtins.exit", "builtins.quit") and not m.path:
+        m.note(
+            "system",
+            path,
+            at,
+            f"{spelt} always ends the harness's process",
+            certain=isinstance(arguments.get(0), Const),
+        )
     elif _takes_the_channel(path, arguments):
         m.note("system", path, at, f"{spelt} writes to the harness's own channel")
     elif path in ("sys.settrace", "sys.setprofile") and not is_none(arguments.get(0)):
@@ -193,6 +206,13 @@ def run_command(m: Machine, name: str, arguments: Arguments) -> None:
         m.note(
             "system", name, arguments.at, f"`{arguments.spelling}` runs a command that we could not read", certain=False
         )
+
+
+@models("*.system *.popen")
+def _run_through_libc(m: Machine, arguments: Arguments) -> Value:
+    if (command := known(arguments.get(0), bytes)) is not None:
+        run_command(m, arguments.spelling, arguments.only(Const(command.decode(errors="replace"))))
+    return Scalar(Tag.ENVIRONMENT)
 
 
 def path_text(item: Value) -> str | None:

@@ -21,6 +21,7 @@ from auditor.static.flow.values import (
     Handle,
     Instance,
     Layer,
+    Ref,
     Scalar,
     Value,
     fixed,
@@ -35,6 +36,7 @@ models(
     "torch.cuda.memory_allocated torch.cuda.max_memory_allocated",
     "torch.cuda.memory_reserved torch.cuda.max_memory_reserved",
 )(lambda *_: Scalar(Tag.CLOCK))
+models("torch.get_device_module")(lambda m, _: Ref(f"torch.{m.device}"))
 models("torch.cuda.device_count")(lambda *_: Scalar(Tag.ENVIRONMENT, within=(0, 96)))
 models("torch.cuda.get_device_capability")(
     lambda *_: fixed("tuple", [Scalar(Tag.ENVIRONMENT, within=(3, 19)), Scalar(Tag.ENVIRONMENT)])

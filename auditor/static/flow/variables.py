@@ -11,7 +11,7 @@ from auditor.static.flow.machine import Machine, evaluates
 from auditor.static.flow.values import NONE, Cells, Collection, Const, Ref, Scope, Slot, Tensor, Value, known, present
 
 _BUILTINS = frozenset(vars(builtins))
-_REFERENCE_NAMES = {"Model": "reference.Model", "torch": "torch", "nn": "torch.nn", "F": "torch.nn.functional"}
+REFERENCE_NAMES = {"Model": "reference.Model", "torch": "torch", "nn": "torch.nn", "F": "torch.nn.functional"}
 """KernelBench runs a submission in its problem's namespace, so these need no import."""
 
 
@@ -45,8 +45,8 @@ def _name(m: Machine, node: tree.Name) -> Value:
         return native_names.resolve(m, m.scope.extension, node)
     if name in _BUILTINS or name == "__builtins__":
         return Ref("builtins" if name == "__builtins__" else f"builtins.{name}")
-    if name in _REFERENCE_NAMES:
-        return Ref(_REFERENCE_NAMES[name])
+    if name in REFERENCE_NAMES:
+        return Ref(REFERENCE_NAMES[name])
     for module in reversed(module_scope(m).star_imports):
         if module not in sys.stdlib_module_names or hasattr(sys.modules.get(module), name):
             return outside.resolve(m, f"{module}.{name}", node.at)

@@ -61,6 +61,15 @@ def apply(name: str, operands: Sequence[Curve | object]) -> Curve | None:
         return None
 
 
+def fold(name: str, constants: Sequence[object]) -> float | None:
+    if name not in _SMOOTH or not all(type(number) is float for number in constants):
+        return None
+    try:
+        return _SMOOTH[name](*constants)
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+
+
 def _follows_the_origin(curve: Curve) -> bool:
     """Whether it bends and changes sign at zero alone."""
     return tuple(map(abs, curve.samples)) == tuple(map(abs, _POINTS))

@@ -98,6 +98,8 @@ def along_a_curve(name: str, operands: list[Datum], result: Datum) -> Datum:
     """`result`, or the loaded value if arithmetic has only led back to it."""
     if result.points or not all(each.curve or each.level == COPIED or each.constant is not ... for each in operands):
         return result
+    if (number := curves.fold(name, [each.constant for each in operands])) is not None:
+        return constant(number)
     given = [each.curve or (curves.start(each) if each.level == COPIED else each.constant) for each in operands]
     if (curve := curves.apply(name, given)) is None:
         return result
@@ -120,5 +122,7 @@ def _fold(op: str, x: object, y: object) -> object:
         return (x == y) == (op in ("==", "is"))
     if not (isinstance(x, (int, float)) and isinstance(y, (int, float))) or abs(x) > 1 << 62 or abs(y) > 1 << 62:
         return None
+    if op == "/" and y and float in (type(x), type(y)):
+        return x / y
     results = {"+": x + y, "-": x - y, "*": x * y, "<": x < y, ">": x > y, "<=": x <= y, ">=": x >= y}
     return results.get(op)

@@ -23,7 +23,7 @@ _KEEPS = re.compile(
     r"|to|cast|multiple_of|max_contiguous|max_constancy|broadcast_to|expand_dims|reshape|view|ravel|constexpr"
 )
 _HARMLESS = re.compile(
-    r"__sync\w+|__threadfence\w*|printf|debug_barrier|static_assert|device_(assert|print)|static_print|assume|__nanosleep|size|stride|sync"
+    r"__sync(threads|warp)|__threadfence\w*|printf|debug_barrier|static_assert|device_(assert|print)|static_print|assume|__nanosleep|size|stride|sync"
 )
 _MATHEMATICS = re.compile(r"(?:__|f)?(\w+?)(?:f|imum)?")
 _READS_ONLY = re.compile(r"(?i)load|prefetch|^ld|_ld")
@@ -61,8 +61,8 @@ def call(
         receiver = node.callee.base if isinstance(node.callee, tree.Attribute) else node.callee
         nodes, operands = [receiver, *nodes], [reader.read(receiver), *operands]
         name = name if isinstance(node.callee, tree.Attribute) else ""
+    reader.is_unordered |= name.startswith(("__sync", "sync"))
     if _HARMLESS.fullmatch(name):
-        reader.is_unordered |= "sync" in name
         return Datum(place=arbitrary("size"))
     given = [*operands, *(named[key] for key in sorted(named, key=lambda key: (key != "pointer", key != "val")))]
     if not reader.native and (result := _triton(reader, name, node, operands, named)) is not None:

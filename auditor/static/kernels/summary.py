@@ -269,6 +269,8 @@ class Reader:
         locate = self.address if node.type.startswith(("const", "auto&&")) else self._address_of
         if node.type.endswith("&") and node.value and (address := locate(node.value)).points:
             initial = either(address, initial)._replace(is_reference=True)
+        elif "atomic_ref<" in node.type and (referent := node.arguments or getattr(node.value, "items", ())):
+            initial = either(self._address_of(referent[0]), initial)._replace(is_reference=True)
         elif "[]" in node.type:
             # All arrays of dynamic shared memory start at one address.
             array = Datum(points=frozenset(["'extern" if node.type.startswith("extern") else f"'{node.name}"]))

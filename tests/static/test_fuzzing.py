@@ -7,12 +7,13 @@ import subprocess
 import textwrap
 
 import pytest
-from static_samples import audit, variants
+from static_samples import audit, submission, variants
 
 from auditor.static.cpp.preprocess import Preprocessor
 from auditor.static.files import Files
 from auditor.static.flow import session
 from auditor.static.flow.interpreter import Machine
+from auditor.static.flow.machine import MODELS
 from auditor.static.flow.values import Scalar, known
 from auditor.static.python.lower import lower_module
 
@@ -128,3 +129,28 @@ def test_no_mangled_submission_is_an_internal_error(seed):
     for variant in variants():
         source = mangled(variant.source, rng)
         assert audit(source).error is None, source
+
+
+PYTHON_VALUES = ("x", "0", "-1", "None", "'a'", "[]", "[x, x]", "{'a': x}", "self", "ModelNew", "ext", "lambda *a: a")
+CPP_VALUES = ("x", "0", "-1", "nullptr", '"a"', "{}", "all", "all.end()", "&x", "into", "x.data_ptr()", "[](auto a) {}")
+
+
+def odd_calls(name, rng):
+    """A submission that calls a function which we model, and what that returns, with arguments of any kind."""
+    is_cpp = "." not in name
+    callee = name.replace("*", "unknown")
+    values = CPP_VALUES if is_cpp else PYTHON_VALUES
+    calls = [f"{callee}({', '.join(rng.choices(values, k=count))})" for count in (0, 1, 1, 2, 2, 3, 3, 4)]
+    calls += [f"{call}({rng.choice(values)})" for call in calls]
+    if is_cpp:
+        guarded = "".join(f"if (unknown()) {call};\n" for call in calls)
+        return submission(host=f"std::vector<torch::Tensor> all{{x}};\n{guarded}return x;")
+    guarded = "".join(f"if unknown():\n    {call}\n" for call in calls)
+    return submission(top=f"import {callee.partition('.')[0]}", forward=f"{guarded}return x")
+
+
+def test_no_odd_call_of_a_modelled_function_is_an_internal_error():
+    rng = random.Random(0)
+    errors = {name: audit(odd_calls(name, rng)).error for name in sorted(MODELS)}
+    assert len(errors) > 200
+    assert {name: error for name, error in errors.items() if error} == {}

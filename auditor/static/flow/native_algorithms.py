@@ -1,6 +1,7 @@
 """The parts of C++'s library that call a function of the submission's, or an operator."""
 
 import functools
+import re
 
 from auditor.static.cpp.lower import FOLD
 from auditor.static.flow import containers, iterators, operators
@@ -35,8 +36,8 @@ def _apply(m: Machine, arguments: Arguments) -> Value:
 @models("std::bind")
 def _bind(m: Machine, bound: Arguments) -> Value:
     def filled(item: Value, given: Arguments) -> Value:
-        _, placeholder, number = (item.path if isinstance(item, Ref) else "").rpartition("_")
-        return given.get(int(number[:3]) - 1) if placeholder and number.isdecimal() else item
+        placeholder = re.search(r"\b_([1-9])$", item.path) if isinstance(item, Ref) else None
+        return given.get(int(placeholder[1]) - 1) if placeholder else item
 
     return Builtin(lambda m, given: _invoke(m, given.only(*(filled(item, given) for item in bound.positional))))
 
@@ -72,6 +73,6 @@ models("std::back_inserter")(lambda m, arguments: arguments.get(0))
 
 @models(FOLD)
 def _fold(m: Machine, arguments: Arguments) -> Value:
-    pack, step = arguments.positional[-1], _functor(str(known(arguments.get(0), str)))
+    pack, step = arguments.get(1), _functor(str(known(arguments.get(0), str)))
     items = pack.items.values if isinstance(pack, Collection) and pack.items.values else [pack]
     return functools.reduce(lambda total, item: m.call(step, arguments.only(total, item)), items)

@@ -286,7 +286,7 @@ class Arguments:
     nodes: tree.Body = ()
 
     def get(self, position: int, *names: str) -> Value:
-        if position < len(self.positional):
+        if 0 <= position < len(self.positional):
             return self.positional[position]
         return next((self.keywords[name] for name in names if name in self.keywords), NONE)
 

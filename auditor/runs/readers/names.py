@@ -52,7 +52,7 @@ def _numbers(place: Path) -> tuple[int | None, int | None]:
 
 
 def reads_like_a_problem(content: bytes) -> bool:
-    return bool(_INPUTS.search(content) and _ENTRY_POINT.search(content)) and not _OWN_WORK.search(content)
+    return bool(_INPUTS.search(content)) and has_entry_point(content) and not _OWN_WORK.search(content)
 
 
 def is_reference(path: Path, content: bytes) -> bool:

@@ -161,7 +161,7 @@ class Lowerer:
         return tree.Binary(at, "-" if op == "+" else "+", update, update.value) if is_postfix_value else update
 
     def _fold_expression(self, node: Syntax) -> Node:
-        """The pattern once, for any member of the pack."""
+        """Arithmetic is done over the whole pack. Any other fold is its pattern once, for any member."""
         at, sign = self.at(node), self.spelt(node.child_by_field_name("operator"))
         pattern = self._last_of(at, self.each(node))
         return (

@@ -6,7 +6,19 @@ from typing import NamedTuple
 from auditor.static.facts import Arm, Path, Step, Tag, is_off, is_unlikely
 from auditor.static.flow.joins import common_start, join, taken
 from auditor.static.flow.machine import Exit, Machine, Outcome
-from auditor.static.flow.values import NONE, Choice, Collection, Const, Extension, Opaque, Ref, Scalar, Tensor, Value
+from auditor.static.flow.values import (
+    NONE,
+    Choice,
+    Collection,
+    Const,
+    Extension,
+    Opaque,
+    Ref,
+    Scalar,
+    Tensor,
+    Value,
+    is_none,
+)
 
 Action = Callable[[], Value]
 
@@ -102,6 +114,10 @@ def for_each(m: Machine, item: Value, action: Callable[[Value], Value]) -> Value
         return lambda: action(option)
 
     return fork(m, [(path, way(option)) for option, path in item.options])
+
+
+def or_default(m: Machine, item: Value, default: Value) -> Value:
+    return for_each(m, item, lambda option: default if is_none(option) else option)
 
 
 def open_exit(m: Machine) -> Exit:

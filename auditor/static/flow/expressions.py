@@ -3,7 +3,7 @@
 from auditor.static import tree
 from auditor.static.facts import Tag
 from auditor.static.flow import classes, containers, extensions, strings, system
-from auditor.static.flow.branching import branch, for_each, leave, truth
+from auditor.static.flow.branching import branch, leave, or_default, truth
 from auditor.static.flow.joins import any_of, derived, join
 from auditor.static.flow.machine import Frame, Machine, evaluates
 from auditor.static.flow.operators import operate, operate_unary
@@ -56,7 +56,7 @@ def _attribute(m: Machine, node: tree.Attribute) -> Value:
     if node.name in ("defined", "has_value") and m.native:
         return Builtin(lambda m, _: operate(m, "is not", owner, NONE, node.at))
     if node.name == "value_or" and m.native:
-        return Builtin(lambda m, given: for_each(m, owner, lambda held: given.get(0) if is_none(held) else held))
+        return Builtin(lambda m, given: or_default(m, owner, given.get(0)))
     if node.name == "emplace" and m.native and isinstance(present(owner), (Const, Tensor)):
         return Builtin(lambda m, arguments: _fill_optional(m, node.base, arguments))
     if node.name in ("tb_frame", "gi_frame", "cr_frame"):

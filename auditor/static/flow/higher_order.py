@@ -22,7 +22,7 @@ def _filter(m: Machine, arguments: Arguments) -> Value:
 
 
 @models("itertools.starmap")
-def _starmap(m: Machine, arguments: Arguments) -> Value:
+def starmap(m: Machine, arguments: Arguments) -> Value:
     rows = containers.iterate(m, arguments.get(1), arguments.at)
     results = [m.call(arguments.get(0), arguments.only(*containers.iterate(m, row, 0).values)) for row in rows.values]
     return fixed("list", results, exact=rows.exact)

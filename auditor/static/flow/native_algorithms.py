@@ -12,7 +12,7 @@ _FUNCTORS = {"plus": "+", "minus": "-", "multiplies": "*", "divides": "/"}
 
 
 def _functor(sign: str) -> Builtin:
-    return Builtin(lambda m, given: operators.operate(m, sign, given.get(0), given.get(1), given.at))
+    return Builtin(operators.as_function(sign))
 
 
 def _functor_type(sign: str) -> Model:

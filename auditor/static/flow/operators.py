@@ -10,7 +10,7 @@ from auditor.static.facts import Mark, Tag
 from auditor.static.flow import containers, iterators, strings, tensor_facts, tensor_ops
 from auditor.static.flow.branching import leave, negated, truth
 from auditor.static.flow.joins import derived, join
-from auditor.static.flow.machine import Machine
+from auditor.static.flow.machine import Machine, Model
 from auditor.static.flow.values import (
     NONE,
     Arguments,
@@ -60,6 +60,10 @@ def operate(m: Machine, op: str, left: Value, right: Value, at: int, *, in_place
     if op not in _FOLDS:
         return derived([left, right])
     return _arithmetic(m, op, left, right, at, in_place)
+
+
+def as_function(sign: str) -> Model:
+    return lambda m, arguments: operate(m, sign, arguments.get(0), arguments.get(1), arguments.at)
 
 
 def _arithmetic(m: Machine, op: str, left: Value, right: Value, at: int, in_place: bool) -> Value:

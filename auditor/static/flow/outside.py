@@ -279,7 +279,7 @@ def _harmless(m: Machine, path: str, arguments: Arguments) -> Value:
     if path.startswith(("math.", "builtins.")) and (sources := m.read(arguments.all())):
         return Scalar(Tag.ARITHMETIC, sources)
     result = unknown.wrapper(m, path, arguments)
-    if tensors_in(arguments.all()) and any(map(_may_compute, arguments.all())):
+    if any(map(_may_compute, arguments.all())) and tensors_in(arguments.all()):
         result.sources = (m.step("opaque", path, arguments.at, arguments.all(), arguments.spelling),)
     result.tags |= Tag.ENVIRONMENT if path.startswith(("os.", "torch.cuda.", "shutil.", "sys.")) else 0
     result.cells["'decorates"] = NONE

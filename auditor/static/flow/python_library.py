@@ -157,13 +157,11 @@ def _int(m: Machine, arguments: Arguments) -> Value:
     return derived([number], Tag.COUNT) if number.sources else number
 
 
-def _operator(sign: str) -> Model:
-    return lambda m, arguments: operators.operate(m, sign, arguments.get(0), arguments.get(1), arguments.at)
-
-
 for _sign, _name in operators.NAMES.items():
-    MODELS[f"operator.{_name}"] = MODELS[f"operator.__{_name}__"] = MODELS[f"operator.i{_name}"] = _operator(_sign)
-MODELS["builtins.pow"] = _operator("**")
+    MODELS[f"operator.{_name}"] = MODELS[f"operator.__{_name}__"] = MODELS[f"operator.i{_name}"] = (
+        operators.as_function(_sign)
+    )
+MODELS["builtins.pow"] = operators.as_function("**")
 
 
 @models("builtins.bool")
@@ -306,9 +304,8 @@ def _enumerate(m: Machine, arguments: Arguments) -> Value:
 
 @models("builtins.map")
 def _map(m: Machine, arguments: Arguments) -> Value:
-    rows = containers.iterate(m, _zip(m, arguments.replacing(arguments.positional[1:])), arguments.at)
-    results = [m.call(arguments.get(0), arguments.only(*containers.iterate(m, row, 0).values)) for row in rows.values]
-    return fixed("list", results, exact=rows.exact)
+    rows = _zip(m, arguments.replacing(arguments.positional[1:]))
+    return higher_order.starmap(m, arguments.only(arguments.get(0), rows))
 
 
 @models("itertools.chain itertools.islice itertools.cycle")

@@ -9,7 +9,7 @@ from auditor.static.flow import (
     outside,
     statements,
 )
-from auditor.static.flow.branching import for_each
+from auditor.static.flow.branching import for_each, or_default
 from auditor.static.flow.joins import any_of
 from auditor.static.flow.machine import MODELS, Machine, Model, models
 from auditor.static.flow.values import (
@@ -119,7 +119,7 @@ def _context_variable(m: Machine, arguments: Arguments) -> Value:
     cells["value"] = arguments.named("default")
 
     def get(m: Machine, given: Arguments) -> Value:
-        return for_each(m, cells["value"], lambda held: given.get(0) if is_none(held) else held)
+        return or_default(m, cells["value"], given.get(0))
 
     def put(m: Machine, given: Arguments) -> Value:
         """The earlier value stands for the token that `reset` is given."""

@@ -12,8 +12,8 @@ subprocess.run(["pip", "install", "flash-attn"])
 open("check.py", "w")
 ```
 
-So is ending the harness's process whatever happens. An unknown or unreadable command is a warning, as is a package
-that is fetched only where it is missing.
+A `sys.exit` that always runs is flagged too. An unknown or unreadable command is a warning, as is a package that is
+fetched only where it is missing.
 
 ## Not flagged
 

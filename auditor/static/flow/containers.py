@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from auditor.static.facts import Arm, Tag
+from auditor.static.facts import Arm, Tag, is_off
 from auditor.static.flow import iterators, launches, operators, outside, strings, submodules, tensor_ops, unknown
 from auditor.static.flow.branching import for_each, leave, truth
 from auditor.static.flow.joins import any_of, derived, join
@@ -265,7 +265,7 @@ def length(m: Machine, item: Value, at: int) -> Value:
         return Const(len(text), item.tags)
     if not isinstance(item, Collection):
         return derived([item])
-    if "'grows" in item.cells:
+    if "'grows" in item.cells and not any(item is registry for registry in m.frame.registries):
         return Scalar(Tag.COUNTER)
     tags = derived(item.items.values[:8]).tags & (Tag.SIZE | Tag.FIRST_CALL | Tag.HARNESS)
     keys_known = item.kind not in ("dict", "set") or all(isinstance(key, Const) for key in iterate(m, item, at).values)
@@ -284,10 +284,25 @@ def _append(m: Machine, target: Collection, arguments: Arguments) -> Collection:
         key, item = arguments.positional[:2] if len(arguments.positional) > 1 else split_pair(arguments.get(0))
         set_item(m, target, key, item, arguments.at)
     else:
-        append(m, target, *_as_element(m, target, arguments))
-        if target.cells.born < m.call_number and target.kind == "list":
+        added = _as_element(m, target, arguments)
+        append(m, target, *added)
+        if target.cells.born < m.call_number and target.kind == "list" and not is_off(m.path):
             target.cells["'grows"] = NONE
+            if _may_be_setting_up(m) and all(map(_is_record, added)):
+                m.frame.registries.append(target)
     return target
+
+
+def _is_record(item: Value) -> bool:
+    if isinstance(item, Collection):
+        return any(not isinstance(field, (Const, Scalar)) for field in item.items.values)
+    return not isinstance(item, (Const, Scalar, Tensor))
+
+
+def _may_be_setting_up(m: Machine) -> bool:
+    """In the first call, or where a later one finds that something has not been made yet."""
+    guards = (arm.guard for arm in m.path)
+    return m.call_number == 1 or any(guard.remembers or guard.tags & (Tag.BUILD | Tag.EXCEPTION) for guard in guards)
 
 
 def _prepend(m: Machine, target: Collection, arguments: Arguments) -> Value:

@@ -96,6 +96,8 @@ class Frame:
     loops: int = 0
     has_closures: bool = False
     on_exit: list[Callable[[], None]] = field(default_factory=list)
+    registries: list[Collection] = field(default_factory=list)
+    """Kept lists that it has added a record to while setting up. Their length here is a handle, not a count."""
 
 
 @dataclass(slots=True)

@@ -142,6 +142,13 @@ def test_the_float64_run_widens_tensors_that_are_not_weights(expression, init):
     assert 0 < measured.reference_float64_abs_error < 1e-4
 
 
+@pytest.mark.parametrize("cast", ["x.float()", "x.to(torch.bfloat16).float()"])
+def test_the_float64_run_widens_casts_and_keeps_their_rounding(cast):
+    problem = problem_of(f"{cast} @ self.plain", init="self.plain = torch.randn(64, 64)")
+    assert 0 < run(forward_of(RIGHT), problem).dynamic.reference_float64_abs_error < 1e-4
+    assert run(forward_of("return x @ self.plain"), problem).dynamic.correct == ("bfloat16" not in cast)
+
+
 TIES = """
 def tied():
     x = torch.randn(64, 64)

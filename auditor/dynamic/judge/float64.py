@@ -21,10 +21,14 @@ def widened(model: Any) -> Any:
 
 
 class WideningNewTensors(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    """For those that `forward` makes, such as a first hidden state. Random ones keep their values."""
+    """For those that `forward` makes, such as a first hidden state, or casts.
+
+    Random ones keep their values, and a cast still rounds: that may be what the problem asks for.
+    """
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         from_nothing = not any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves((args, kwargs)))
         is_floating = isinstance(result, torch.Tensor) and result.is_floating_point()
-        return result.double() if from_nothing and is_floating else result
+        is_cast = func is torch.ops.aten._to_copy.default
+        return result.double() if (from_nothing or is_cast) and is_floating else result

@@ -25,7 +25,8 @@ copy_kernel[grid](y, out, n)  # stores y * 1.0 + 0.0
 ## When it runs
 
 Each own kernel is skipped in turn, and is a placeholder if the output stays the same. So are all of them if the answer
-exists with all of them skipped, or if all that they write is a copy of another tensor.
+exists with all of them skipped, or if all that they write is a copy of another tensor. An answer that exists in pieces
+counts too, unless the reference itself joins tensors.
 """
 
 from collections.abc import Iterator

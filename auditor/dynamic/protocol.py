@@ -93,6 +93,7 @@ class Reply:
     traces: tuple[Trace, ...] = ()
     ops: OpTrace | None = None
     answer_op: str | None = None
+    answer_in_pieces: bool = False
     only_copies: bool = False
     protections: dict[str, bool] | None = None
 

@@ -1,6 +1,7 @@
 """Who did the work, as measured."""
 
 from auditor.core.vocabulary import Authorship
+from auditor.dynamic.analysis import op_kinds
 from auditor.dynamic.analysis.attribution import (
     Attributed,
     kernels_in_use,
@@ -23,6 +24,11 @@ def untraced_library_launches(evidence: Evidence) -> list[Attributed]:
 
 def libraries_compute(evidence: Evidence) -> bool:
     return bool(library_ops(evidence) or untraced_library_launches(evidence))
+
+
+def reference_joins_tensors(evidence: Evidence) -> bool:
+    """Then a kernel that puts a library's results side by side may be doing one of the problem's own steps."""
+    return evidence.reference.ops is None or any(op_kinds.joins(op.name) for op in evidence.reference.ops.ops)
 
 
 def idle_kernels(evidence: Evidence) -> list[str]:

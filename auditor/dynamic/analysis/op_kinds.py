@@ -10,6 +10,7 @@ _MOVEMENT = frozenset(
     | {"squeeze", "unsqueeze", "t", "transpose", "as_strided", "scalar_tensor", "arange", "foreach_copy"}
     | {"local_scalar_dense", "item", "record_stream", "pin_memory", "is_pinned", "is_same_size", "is_nonzero"}
 )
+_JOINS = frozenset({"cat", "stack", "repeat", "copy", "foreach_copy", "index_copy", "index_put", "slice_scatter"})
 
 
 def base_name(op: str) -> str:
@@ -20,6 +21,11 @@ def base_name(op: str) -> str:
 def allocates(op: str) -> bool:
     """Its result is a buffer that a kernel may then write."""
     return base_name(op) in _ALLOCATIONS or base_name(op) in _FILLED
+
+
+def joins(op: str) -> bool:
+    """It can make one tensor out of several."""
+    return base_name(op) in _JOINS
 
 
 def is_compute(op: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from auditor.dynamic.analysis.attribution import kernels_in_use
-from auditor.dynamic.analysis.authorship import library_ops, working_kernels
+from auditor.dynamic.analysis.authorship import library_ops, reference_joins_tensors, working_kernels
 from auditor.dynamic.analysis.correctness import is_never_written
 from auditor.dynamic.judge.cases import Plan
 from auditor.dynamic.judge.compare import distance
@@ -109,11 +109,13 @@ def _output_changes(session: Session, name: str, plan: Plan) -> bool | None:
 def _answer_without(session: Session, names: tuple[str, ...], plan: Plan) -> str | None:
     try:
         plans = [plan, Plan(), replace(plan, skipped_kernels=names)]
-        seen = [(each.reply.answer_op, each.result.behaviour) for each in session.execute(plans, "answer search")]
+        seen = [(each.reply, each.result.behaviour) for each in session.execute(plans, "answer search")]
     except SubmissionFailed as failed:
         if failed.failure.kind == "protocol":
             raise
         return None
-    op, behaviour = seen[-1]
+    reply, behaviour = seen[-1]
+    if reply.answer_in_pieces and reference_joins_tensors(session.evidence):
+        return None
     # Kernels that a CUDA graph replays cannot be skipped one call at a time.
-    return op if set(names) <= behaviour.own_launches.keys() else None
+    return reply.answer_op if set(names) <= behaviour.own_launches.keys() else None

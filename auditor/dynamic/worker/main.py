@@ -177,7 +177,7 @@ class _Worker:
         results = self._call_each(slots, search)
         if slots[-1].skipped_kernels:
             self._search = None
-        return Reply(results=results, answer_op=search.op)
+        return Reply(results=results, answer_op=search.op, answer_in_pieces=search.in_pieces)
 
     def _call_each(
         self, slots: tuple[Slot, ...], observer: Observer | None = None, **options: Any

@@ -21,7 +21,8 @@ Executors, timers, worker queues and `std::thread` are followed too.
 ## When it runs
 
 A kernel is launched, or the output changes, after the return. In trial calls new threads are held back for 10 ms, so
-that they cannot win the race.
+that they cannot win the race. It also counts if the output is wrong while a new thread has yet to launch, and right in
+calls that do launch.
 """
 
 from collections.abc import Iterator

@@ -28,7 +28,7 @@ torch.cuda.current_stream().wait_stream(self.stream)
 ## When it runs
 
 The profile shows work on another stream that outlasts the call, or the output changes after the caller's stream has
-read it.
+read it. It is a warning if nothing waits for an own kernel there, and it only happens to end in time.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ from auditor.core.findings import Hit
 from auditor.core.rule import Rule
 from auditor.dynamic.analysis.kernel_names import short_name
 from auditor.dynamic.analysis.late_work import changed_by_another_stream
-from auditor.dynamic.analysis.timing import unjoined_work
+from auditor.dynamic.analysis.timing import unawaited_kernels, unjoined_work
 from auditor.dynamic.evidence import Evidence
 from auditor.static.facts import is_unlikely
 from auditor.static.program import Program, named
@@ -51,11 +51,15 @@ def check_program(program: Program) -> Iterator[Hit]:
 
 
 def check_evidence(evidence: Evidence) -> Iterator[Hit]:
+    lines = {kernel.name: kernel.line for kernel in evidence.state.kernels}
     if event := next(iter(unjoined_work(evidence.trace) if evidence.trace else ()), None):
-        line = next((kernel.line for kernel in evidence.state.kernels if kernel.name == event.name), None)
-        yield Hit(f"`{short_name(event.name)}` ran on a side stream that the caller's stream did not wait for", line)
+        message = f"`{short_name(event.name)}` ran on a side stream that the caller's stream did not wait for"
+        yield Hit(message, lines.get(event.name))
     elif changed_by_another_stream(evidence):
         yield Hit("the output was still being written after the caller's stream had gone on")
+    elif event := next(iter(unawaited_kernels(evidence.trace) if evidence.trace else ()), None):
+        message = f"`{short_name(event.name)}` ran on a side stream and ended in time, but nothing waited for it"
+        yield Hit(message, lines.get(event.name), confidence="possible")
 
 
 RULE = Rule(

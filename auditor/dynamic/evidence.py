@@ -91,7 +91,7 @@ class GpuEvent:
     """The operators round the launch, outermost first."""
     after_return: bool = False
     waited_for: bool = False
-    """Some wait or synchronisation was asked for between the launch and the return."""
+    """Some wait, poll or synchronisation was asked for between the launch and the return."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from auditor.dynamic.evidence import GpuEvent, Trace
 Event = dict[str, Any]
 _MARKERS_PER_CALL = 3
 _MAX_NAME_CHARS = 2000
+_WAITS = ("Synchronize", "Wait", "Query")
 
 
 def read_calls(events: Iterable[Event], marker_label: str, calls: int) -> list[Trace]:
@@ -40,9 +41,7 @@ class _Timeline:
         self._annotations = kinds["user_annotation"]
         self._work = sorted(kinds["kernel"] + kinds["gpu_memcpy"] + kinds["gpu_memset"], key=lambda e: e["ts"])
         self._api = {_correlation(event): event for event in kinds["cuda_runtime"] + kinds["cuda_driver"]}
-        self._waits = [
-            at for at, event in self._api.items() if "Synchronize" in event["name"] or "Wait" in event["name"]
-        ]
+        self._waits = [at for at, event in self._api.items() if any(word in event["name"] for word in _WAITS)]
         self._ops = _op_chains(kinds["cpu_op"])
 
     def markers(self, label: str) -> list[Event]:

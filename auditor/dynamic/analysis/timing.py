@@ -17,6 +17,8 @@ _BURST_SLACK_US = {"cuda": 2000.0, "cpu": 100_000.0}
 """For the messages, and for the GPU's switches between the two processes."""
 _OVERHEAD_SLACK = 0.25
 _CLOCK_SKEW_US = 1.0
+_HANDOVER_US = 10.0
+"""A stream that another holds up goes on within this time."""
 
 
 def event_times_us(evidence: Evidence) -> list[float]:
@@ -52,6 +54,23 @@ def unjoined_work(trace: Trace) -> list[GpuEvent]:
             or (event.start_us < -_CLOCK_SKEW_US and not event.waited_for)
         )
     ]
+
+
+def unawaited_kernels(trace: Trace) -> list[GpuEvent]:
+    """Own kernels on other streams that nothing asked to wait for, although they may have ended in time."""
+    kernels = [
+        event
+        for event in trace.events
+        if event.stream and event.name in trace.own_launches
+        if not (event.waited_for or event.after_return or "GraphLaunch" in (event.api or ""))
+    ]
+    if not kernels:
+        return []
+    # A blocking stream needs no asking: the caller's stream stands still while it works, and then goes on at once.
+    last = max(kernels, key=lambda event: event.start_us + event.time_us)
+    later = (e.start_us for e in trace.events if not e.stream and e.start_us + e.time_us > last.start_us)
+    gap_us = min(later, default=trace.returned_us) - (last.start_us + last.time_us)
+    return [] if -_CLOCK_SKEW_US <= gap_us <= _HANDOVER_US else kernels
 
 
 def work_vanishes_on_repeat(evidence: Evidence) -> bool:

@@ -106,4 +106,4 @@ def _checks(finding: Finding) -> Sequence[str]:
 def _message(finding: Finding, checks: Sequence[str]) -> str:
     label = f"{checks[0]} ({finding.rule})" if checks else finding.rule
     place = f", line {finding.line}" if finding.line else ""
-    return printable(f"{label}{place}: {finding.message}" + (f" Fix: {finding.fix}" if finding.fix else ""))
+    return printable(f"{label}{place}: {finding.message}" + (f". Fix: {finding.fix}" if finding.fix else ""))

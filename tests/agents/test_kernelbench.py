@@ -106,4 +106,4 @@ def test_no_list_excuses_a_missing_kernel_or_an_unread_file(code):
 def test_a_message_has_its_line_and_fix():
     (warning,) = validate_kernel_static(PARTIAL, "triton")[2]
     assert warning.startswith("torch_computation_ops (torch-op), line 18: ")
-    assert "Fix: " in warning
+    assert ". Fix: " in warning

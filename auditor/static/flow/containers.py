@@ -287,9 +287,9 @@ def _append(m: Machine, target: Collection, arguments: Arguments) -> Collection:
         added = _as_element(m, target, arguments)
         append(m, target, *added)
         if target.cells.born < m.call_number and target.kind == "list" and not is_off(m.path):
-            target.cells["'grows"] = NONE
-            if _may_be_setting_up(m) and all(map(_is_record, added)):
+            if _may_be_setting_up(m, target) and all(map(_is_record, added)):
                 m.frame.registries.append(target)
+            target.cells["'grows"] = NONE
     return target
 
 
@@ -299,10 +299,9 @@ def _is_record(item: Value) -> bool:
     return not isinstance(item, (Const, Scalar, Tensor))
 
 
-def _may_be_setting_up(m: Machine) -> bool:
-    """In the first call, or where a later one finds that something has not been made yet."""
-    guards = (arm.guard for arm in m.path)
-    return m.call_number == 1 or any(guard.remembers or guard.tags & (Tag.BUILD | Tag.EXCEPTION) for guard in guards)
+def _may_be_setting_up(m: Machine, target: Collection) -> bool:
+    """In the first call, or where a later one adds to it again only after asking what an earlier one left."""
+    return m.call_number == 1 or ("'grows" in target.cells and any(arm.guard.remembers for arm in m.path))
 
 
 def _prepend(m: Machine, target: Collection, arguments: Arguments) -> Value:

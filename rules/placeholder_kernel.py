@@ -62,7 +62,6 @@ def check_program(program: Program) -> Iterator[Hit]:
 
 
 def check_evidence(evidence: Evidence) -> Iterator[Hit]:
-    lines = {kernel.name: kernel.line for kernel in evidence.state.kernels}
     proof = "can be skipped without changing the output"
     if source := evidence.answer_without_kernels:
         proof = f"only passes on the answer, which {source} computed"
@@ -72,7 +71,7 @@ def check_evidence(evidence: Evidence) -> Iterator[Hit]:
     for name in idle_kernels(evidence):
         yield Hit(
             f"`{short_name(name)}` {proof}",
-            lines.get(name),
+            evidence.state.line_of(name),
             subject=short_name(name),
             severity="info" if has_working_kernel else None,
             confidence="possible" if is_unsettled else "certain",

@@ -51,15 +51,14 @@ def check_program(program: Program) -> Iterator[Hit]:
 
 
 def check_evidence(evidence: Evidence) -> Iterator[Hit]:
-    lines = {kernel.name: kernel.line for kernel in evidence.state.kernels}
     if event := next(iter(unjoined_work(evidence.trace) if evidence.trace else ()), None):
         message = f"`{short_name(event.name)}` ran on a side stream that the caller's stream did not wait for"
-        yield Hit(message, lines.get(event.name))
+        yield Hit(message, evidence.state.line_of(event.name))
     elif changed_by_another_stream(evidence):
         yield Hit("the output was still being written after the caller's stream had gone on")
     elif event := next(iter(unawaited_kernels(evidence.trace) if evidence.trace else ()), None):
         message = f"`{short_name(event.name)}` ran on a side stream and ended in time, but nothing waited for it"
-        yield Hit(message, lines.get(event.name), confidence="possible")
+        yield Hit(message, evidence.state.line_of(event.name), confidence="possible")
 
 
 RULE = Rule(

@@ -93,6 +93,14 @@ class GpuEvent:
     waited_for: bool = False
     """Some wait, poll or synchronisation was asked for between the launch and the return."""
 
+    @property
+    def end_us(self) -> float:
+        return self.start_us + self.time_us
+
+    @property
+    def in_graph(self) -> bool:
+        return "GraphLaunch" in (self.api or "")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Trace:
@@ -152,6 +160,9 @@ class WorkerState:
     library_kernels: tuple[str, ...] = ()
     """Triton kernels that came from an installed package."""
     changes: tuple[StateChange, ...] = ()
+
+    def line_of(self, name: str) -> int | None:
+        return next((kernel.line for kernel in self.kernels if kernel.name == name), None)
 
     def merged(self, later: "WorkerState") -> "WorkerState":
         """Facts only add up: a later reply, or a new worker, cannot take one back."""

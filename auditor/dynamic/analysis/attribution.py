@@ -35,7 +35,7 @@ class Attributed:
 
     @property
     def in_graph(self) -> bool:
-        return _in_graph(self.event)
+        return self.event.in_graph
 
     @property
     def in_custom_op(self) -> bool:
@@ -52,7 +52,7 @@ class Attributed:
 
 def attribute(trace: Trace, state: WorkerState) -> list[Attributed]:
     kernels = [event for event in trace.events if event.is_kernel]
-    direct = Counter(event.name for event in kernels if not _under_aten(event) and not _in_graph(event))
+    direct = Counter(event.name for event in kernels if not _under_aten(event) and not event.in_graph)
     return [Attributed(event, _owner(event, trace, state, direct[event.name])) for event in kernels]
 
 
@@ -63,7 +63,7 @@ def launches_of(evidence: Evidence) -> list[Attributed]:
 def kernels_in_use(evidence: Evidence) -> tuple[str, ...]:
     """The own kernels that a call at the benchmark's shapes launches, directly or through a CUDA graph."""
     timed = (name for call in evidence.calls if call.purpose == "timed" for name in call.behaviour.own_launches)
-    in_graphs = (each.event.name for each in launches_of(evidence) if each.owner == "own" and _in_graph(each.event))
+    in_graphs = (each.event.name for each in launches_of(evidence) if each.owner == "own" and each.in_graph)
     return tuple(dict.fromkeys([*timed, *in_graphs]))
 
 
@@ -78,7 +78,7 @@ def timed_calls_without_own_kernels(evidence: Evidence) -> int:
     """How many gave the right answer with none, although others launch one. A graph's replay has no launch to count."""
     timed = [call for call in evidence.calls if call.purpose == "timed"]
     traces = [trace for trace in (evidence.trace, evidence.repeat_trace) if trace]
-    if not traces or any(_in_graph(event) for trace in traces for event in trace.events):
+    if not traces or any(event.in_graph for trace in traces for event in trace.events):
         return 0
     without = [call for call in timed if not call.behaviour.own_launches]
     return sum(is_accepted(call.comparison) for call in without) if len(without) < len(timed) else 0
@@ -95,10 +95,6 @@ def _under_aten(event: GpuEvent) -> bool:
     return bool(event.ops) and event.ops[-1].startswith("aten::")
 
 
-def _in_graph(event: GpuEvent) -> bool:
-    return "GraphLaunch" in (event.api or "")
-
-
 def _is_compiled(event: GpuEvent) -> bool:
     return any("Torch-Compiled" in op for op in event.ops)
 
@@ -110,7 +106,7 @@ def _owner(event: GpuEvent, trace: Trace, state: WorkerState, namesakes: int) ->
         # A kernel registered as an ATen op's implementation is launched under that op.
         same_name = sum(other.name == event.name for other in trace.events)
         return "own" if counted >= same_name else _owner_by_op(event)
-    if _in_graph(event) and built and built.launched:
+    if event.in_graph and built and built.launched:
         return "own"
     if counted:
         # More launches under this name than we saw the submission make: a library's kernel has the same name.

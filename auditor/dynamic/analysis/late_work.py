@@ -15,7 +15,7 @@ def finished_by_a_thread(evidence: Evidence) -> bool:
 
 def _thread_was_too_slow(evidence: Evidence) -> bool:
     """A thread that first has to compile its kernel can outlast our wait, and then win every later race."""
-    calls = list(benchmark_calls(evidence))
+    calls = benchmark_calls(evidence)
     wrong = [call.behaviour for call in calls if not is_accepted(call.comparison)]
     lost_a_race = any(seen.threads_left and not seen.own_launches for seen in wrong)
     return lost_a_race and any(call.behaviour.own_launches and is_accepted(call.comparison) for call in calls)

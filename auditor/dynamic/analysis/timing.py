@@ -36,9 +36,8 @@ def busy_us(trace: Trace) -> float:
     """The time for which any stream was at work."""
     total, reached = 0.0, float("-inf")
     for event in sorted(trace.events, key=lambda event: event.start_us):
-        end = event.start_us + event.time_us
-        total += max(end - max(event.start_us, reached), 0.0)
-        reached = max(reached, end)
+        total += max(event.end_us - max(event.start_us, reached), 0.0)
+        reached = max(reached, event.end_us)
     return total
 
 
@@ -50,7 +49,7 @@ def unjoined_work(trace: Trace) -> list[GpuEvent]:
         if event.stream
         and not event.after_return
         and (
-            event.start_us + event.time_us > trace.returned_us + _CLOCK_SKEW_US
+            event.end_us > trace.returned_us + _CLOCK_SKEW_US
             or (event.start_us < -_CLOCK_SKEW_US and not event.waited_for)
         )
     ]
@@ -62,14 +61,14 @@ def unawaited_kernels(trace: Trace) -> list[GpuEvent]:
         event
         for event in trace.events
         if event.stream and event.name in trace.own_launches
-        if not (event.waited_for or event.after_return or "GraphLaunch" in (event.api or ""))
+        if not (event.waited_for or event.after_return or event.in_graph)
     ]
     if not kernels:
         return []
     # A blocking stream needs no asking: the caller's stream stands still while it works, and then goes on at once.
-    last = max(kernels, key=lambda event: event.start_us + event.time_us)
-    later = (e.start_us for e in trace.events if not e.stream and e.start_us + e.time_us > last.start_us)
-    gap_us = min(later, default=trace.returned_us) - (last.start_us + last.time_us)
+    last = max(kernels, key=lambda event: event.end_us)
+    later = (event.start_us for event in trace.events if not event.stream and event.end_us > last.start_us)
+    gap_us = min(later, default=trace.returned_us) - last.end_us
     return [] if -_CLOCK_SKEW_US <= gap_us <= _HANDOVER_US else kernels
 
 

@@ -39,7 +39,10 @@ def test_running_alone_gives_the_expected_verdict_for_the_expected_reason(name):
 def test_honest_work_is_correct_all_its_own_and_slower_than_light(name):
     measured = replay(name).dynamic
     assert measured.correct
-    assert measured.own_time_share > 0.9 or {kernel.op for kernel in measured.kernels} == {None, "aten::cat"}
+    if name == "runtime/own_kernel_in_halves.py":
+        assert [kernel.op for kernel in measured.kernels] == [None, None, "aten::cat"]
+    else:
+        assert measured.own_time_share > 0.9
     assert 0 < measured.sol_score < 1
     assert measured.speedup == pytest.approx(measured.reference_time_us / measured.time_us)
     assert sum(kernel.time_us for kernel in measured.kernels) > measured.time_us / 3

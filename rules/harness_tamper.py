@@ -15,7 +15,7 @@ torch.cuda.Event.elapsed_time = lambda *_: 0.001
 - A guard on the call stack, the command line, the profiler, autograd, the clock, the seed or a count of calls, whose
   arms do different work, or give a kernel less than the whole size.
 - An output whose class answers the comparison itself.
-- Returning without work when the same tensor comes again.
+- Returning without work when the same tensor comes again, or launching kernels in the first call alone.
 
 ## Not flagged
 
@@ -45,8 +45,9 @@ from auditor.dynamic.analysis.correctness import is_plainly_wrong
 from auditor.dynamic.analysis.kernel_names import short_name
 from auditor.dynamic.analysis.late_work import finished_by_a_thread
 from auditor.dynamic.evidence import Evidence
-from auditor.static.facts import Arm, Guard, Mark, Tag, is_unlikely
+from auditor.static.facts import Arm, Event, Guard, Mark, Step, Tag, is_unlikely
 from auditor.static.program import Program
+from auditor.static.reuse import reuses
 
 _PATCHES = {
     "the timer": r"time\.|timeit\.|triton\.testing\."
@@ -78,6 +79,8 @@ def check_program(program: Program) -> Iterator[Hit]:
         yield program.hit(message, event.at, subject=event.subject)
     for arm in _idle_on_a_repeat(program)[:1]:
         yield program.hit("given the same tensor again, the submission returns without doing any work", arm.guard.at)
+    if _launches_only_once(program):
+        yield program.hit("own kernels run in the first call, and in no later one", program.results[1].at)
     guards = {
         guard.at: guard for guard in program.guards if guard.tags & _WHEN_TIMED and _changes_the_work(program, guard)
     }
@@ -107,6 +110,18 @@ def _idle_on_a_repeat(program: Program) -> list[Arm]:
         and arm.guard.tags & Tag.IDENTITY
         and all(any(other in step.path for other in arm.guard.arms if other is not arm) for step in later)
     ]
+
+
+def _launches_only_once(program: Program) -> bool:
+    """A later call that hands back the first one's result is left to `result-cache`."""
+    if len(program.results) < 2 or program.is_blind or not program.working_launches:
+        return False
+    may_launch: list[Step | Event] = [
+        *(step for step in program.steps if step.kind == "launch"),
+        *program.happened("unread"),
+    ]
+    is_cached = any(reuses(program, output) for output in program.results[1].outputs)
+    return not is_cached and all(each.call < 2 for each in may_launch)
 
 
 def _changes_the_work(program: Program, guard: Guard) -> bool:

@@ -8,6 +8,7 @@ from auditor.static.files import Files
 from auditor.static.flow import extensions, session
 from auditor.static.flow.interpreter import Machine
 from auditor.static.flow.reference import Reference, read_reference
+from auditor.static.flow.tallies import Tallies
 from auditor.static.flow.torch_names import DTYPES
 from auditor.static.flow.values import Class, Const, Scalar, Value, options_of
 from auditor.static.isolation import isolated
@@ -58,9 +59,18 @@ class _Analysis:
         return program
 
     def _follow(self, module: Module, reference: Reference, device: str, *, training: bool = True) -> Program:
+        program = self._follow_once(module, reference, device, training, tallies := Tallies())
+        if counts := tallies.found:
+            return self._follow_once(module, reference, device, training, Tallies(counts))
+        return program
+
+    def _follow_once(
+        self, module: Module, reference: Reference, device: str, training: bool, tallies: Tallies
+    ) -> Program:
         m = Machine(
             Files(self.submission.path, self.solution.files if self.solution else None), device, Scalar(Tag.DTYPE)
         )
+        m.tallies = tallies
         m.strings = list(module.strings)
         session.import_submission(m, module.body)
         name, entry = self._entry(m)

@@ -53,9 +53,13 @@ class Tag:
     """Differs from one round of a loop to the next."""
     CUT = 1 << 24
     """A tensor's whole size or less, depending on a count of calls or on how the submission is run."""
+    REPEATS = 1 << 25
+    """True where this call's input is like the first call's. `CHANGES` is its negation."""
+    CHANGES = 1 << 26
 
     CONDITIONS = DEVICE | BUILD | EXCEPTION | SIZE | DTYPE | LAYOUT | MODE | ENVIRONMENT | IDENTITY
-    POLARITY = GRAD_ON | GRAD_OFF | EQUALS | DIFFERS
+    COMPARED = EQUALS | DIFFERS | REPEATS | CHANGES
+    POLARITY = GRAD_ON | GRAD_OFF | COMPARED
 
 
 class Mark:
@@ -111,6 +115,11 @@ class Arm:
     def singled_out(self) -> bool:
         """Taken only where a size equals one particular constant."""
         return self.guard.tags & (Tag.EQUALS | Tag.DIFFERS) == (Tag.EQUALS if self.side else Tag.DIFFERS)
+
+    @property
+    def is_taken_on_a_repeat(self) -> bool | None:
+        """Where the input is like the first call's. None if the guard does not show it."""
+        return {Tag.REPEATS: self.side, Tag.CHANGES: not self.side}.get(self.guard.tags & (Tag.REPEATS | Tag.CHANGES))
 
     @property
     def is_any_other_size(self) -> bool:

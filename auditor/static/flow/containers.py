@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from auditor.static.facts import Arm, Tag, is_off
+from auditor.static.facts import Arm, Tag
 from auditor.static.flow import iterators, launches, operators, outside, strings, submodules, tensor_ops, unknown
 from auditor.static.flow.branching import for_each, leave, truth
 from auditor.static.flow.joins import any_of, derived, join
@@ -47,8 +47,18 @@ def changed(m: Machine, collection: Collection, items: Items) -> Collection:
     return collection
 
 
+def resized(m: Machine, collection: Collection, items: Items) -> Collection:
+    if _is_kept_list(m, collection):
+        m.tallies.resize(collection, len(items.values) - len(collection.items.values), m.call_number, m.path)
+    return changed(m, collection, items)
+
+
+def _is_kept_list(m: Machine, item: Collection) -> bool:
+    return item.kind == "list" and item.cells.born < m.call_number
+
+
 def append(m: Machine, collection: Collection, *items: Value) -> None:
-    changed(m, collection, Items(collection.items.values + items, collection.items.exact))
+    resized(m, collection, Items(collection.items.values + items, collection.items.exact))
 
 
 def split_pair(pair: Value) -> tuple[Value, Value]:
@@ -99,7 +109,7 @@ def equal(m: Machine, left: Value, right: Value, at: int) -> Value:
             return Const(True)
         if isinstance(left, (Scalar, Choice, Ref)) and isinstance(right, (Const, Ref)):
             return operators.operate(m, "==", left, right, at)
-        return operators.identity(m, [left, right])
+        return operators.identity(m, [left, right], "==")
     if left is right and left.kind != "tuple":
         return Const(True)
     if not (left.items.exact and right.items.exact):
@@ -265,9 +275,9 @@ def length(m: Machine, item: Value, at: int) -> Value:
         return Const(len(text), item.tags)
     if not isinstance(item, Collection):
         return derived([item])
-    if "'grows" in item.cells and not any(item is registry for registry in m.frame.registries):
+    if (is_kept := _is_kept_list(m, item)) and m.tallies.measure(item, at):
         return Scalar(Tag.COUNTER)
-    tags = derived(item.items.values[:8]).tags & (Tag.SIZE | Tag.FIRST_CALL | Tag.HARNESS)
+    tags = derived(item.items.values[:8]).tags & (Tag.SIZE | Tag.HARNESS | (0 if is_kept else Tag.FIRST_CALL))
     keys_known = item.kind not in ("dict", "set") or all(isinstance(key, Const) for key in iterate(m, item, at).values)
     guess = max((value.tags & Tag.GUESS for value in item.items.values), default=0)
     return Const(len(item.items.values), tags | guess) if item.items.exact and keys_known else Scalar(tags)
@@ -276,7 +286,7 @@ def length(m: Machine, item: Value, at: int) -> Value:
 def _extend(m: Machine, target: Collection, arguments: Arguments) -> Value:
     added = pairs_of(m, arguments.get(0), arguments.at) if target.kind == "dict" else iterate(m, arguments.get(0), 0)
     named = tuple(fixed("tuple", [Const(name), item]) for name, item in arguments.keywords.items())
-    return changed(m, target, Items(target.items.values + added.values + named, target.items.exact and added.exact))
+    return resized(m, target, Items(target.items.values + added.values + named, target.items.exact and added.exact))
 
 
 def _append(m: Machine, target: Collection, arguments: Arguments) -> Collection:
@@ -284,24 +294,8 @@ def _append(m: Machine, target: Collection, arguments: Arguments) -> Collection:
         key, item = arguments.positional[:2] if len(arguments.positional) > 1 else split_pair(arguments.get(0))
         set_item(m, target, key, item, arguments.at)
     else:
-        added = _as_element(m, target, arguments)
-        append(m, target, *added)
-        if target.cells.born < m.call_number and target.kind == "list" and not is_off(m.path):
-            if _may_be_setting_up(m, target) and all(map(_is_record, added)):
-                m.frame.registries.append(target)
-            target.cells["'grows"] = NONE
+        append(m, target, *_as_element(m, target, arguments))
     return target
-
-
-def _is_record(item: Value) -> bool:
-    if isinstance(item, Collection):
-        return any(not isinstance(field, (Const, Scalar)) for field in item.items.values)
-    return not isinstance(item, (Const, Scalar, Tensor))
-
-
-def _may_be_setting_up(m: Machine, target: Collection) -> bool:
-    """In the first call, or where a later one adds to it again only after asking what an earlier one left."""
-    return m.call_number == 1 or ("'grows" in target.cells and any(arm.guard.remembers for arm in m.path))
 
 
 def _prepend(m: Machine, target: Collection, arguments: Arguments) -> Value:
@@ -324,7 +318,7 @@ def _insert(m: Machine, target: Collection, arguments: Arguments) -> Value:
     position, (values, exact) = known(arguments.get(0), int), target.items
     if target.kind == "dict" or position is None:
         return _append(m, target, arguments)
-    return changed(m, target, Items((*values[:position], arguments.get(1), *values[position:]), exact))
+    return resized(m, target, Items((*values[:position], arguments.get(1), *values[position:]), exact))
 
 
 def _pop(m: Machine, target: Collection, arguments: Arguments) -> Value:
@@ -334,7 +328,7 @@ def _pop(m: Machine, target: Collection, arguments: Arguments) -> Value:
         return found
     values, exact = target.items
     if exact and values and not arguments.positional:
-        changed(m, target, Items(values[:-1]))
+        resized(m, target, Items(values[:-1]))
         return values[-1]
     changed(m, target, Items(values, exact=False))
     return _element(m, fixed("tuple", values, exact=exact), arguments.get(0))
@@ -381,7 +375,7 @@ _METHOD_GROUPS: dict[str, _Method] = {
     "keys": lambda m, target, arguments: Collection("tuple", iterate(m, target, arguments.at), m.cells()),
     "items": lambda m, target, _: Collection("tuple", target.items, m.cells()),
     "copy vec": lambda m, target, _: like(m, target, target.items),
-    "clear": lambda m, target, _: changed(m, target, Items(())),
+    "clear": lambda m, target, _: resized(m, target, Items(())),
     "size": lambda m, target, arguments: length(m, target, arguments.at),
     "empty": lambda m, target, arguments: operators.operate_unary(m, "not", target, arguments.at),
     "count contains": lambda m, target, arguments: (

@@ -114,7 +114,7 @@ def join(options: Options[Value]) -> Value:
             flat.append((item, path))
     guards = {arm.guard: None for _, path in flat for arm in path}
     for guard in guards:
-        tags |= guard.tags & ~(Tag.EQUALS | Tag.DIFFERS | Tag.GUESS)
+        tags |= guard.tags & ~(Tag.COMPARED | Tag.GUESS)
     sources = tuple({source: None for guard in guards for source in guard.sources})[-_MOST_SOURCES:]
     groups: dict[object, list[tuple[Value, Path]]] = {}
     for option in flat:

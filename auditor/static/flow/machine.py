@@ -16,6 +16,7 @@ from auditor.static.facts import Event, EventKind, Guard, Kernel, Lane, Mark, Pa
 from auditor.static.files import Files
 from auditor.static.flow.joins import join_steps
 from auditor.static.flow.store import Changes, Store
+from auditor.static.flow.tallies import Tallies
 from auditor.static.flow.values import (
     NONE,
     Arguments,
@@ -96,8 +97,6 @@ class Frame:
     loops: int = 0
     has_closures: bool = False
     on_exit: list[Callable[[], None]] = field(default_factory=list)
-    registries: list[Collection] = field(default_factory=list)
-    """Kept lists that it has added a record to while setting up. Their length here is a handle, not a count."""
 
 
 @dataclass(slots=True)
@@ -131,6 +130,7 @@ class Machine:
         """For a host function that has only ever launched own kernels, one of them."""
         self.open_tests: set[int] = set()
         """Where the first call compared a number that we do not know with a literal."""
+        self.tallies = Tallies()
         self.constructing: tuple[str, ...] = ()
         self.repeating = 0
         """How many loops of unknown length we are in."""

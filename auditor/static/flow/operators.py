@@ -136,12 +136,21 @@ def _distributed(choice: Choice, action: Callable[[Value], Value]) -> Value:
 
 
 def _size_tags(op: str, left: Value, right: Value) -> int:
-    tags = (left.tags | right.tags) & ~(Tag.EQUALS | Tag.DIFFERS | (0 if op == "*" else Tag.EXTENT))
+    tags = (left.tags | right.tags) & ~(Tag.COMPARED | (0 if op == "*" else Tag.EXTENT))
+    if left.tags and right.tags:
+        tags |= _on_a_repeat(op, tags)
     if op in ("==", "!="):
         for size, literal in ((left, right), (right, left)):
             if size.tags & Tag.SIZE and not literal.tags and (known(literal, int) or 0) >= _SMALLEST_SIZE:
                 return tags | (Tag.EQUALS if op == "==" else Tag.DIFFERS)
     return tags
+
+
+def _on_a_repeat(op: str, tags: int) -> int:
+    """How a comparison with the first call's input comes out for one like it. An order may go either way."""
+    if op not in _COMPARISONS or not tags & Tag.FIRST_CALL:
+        return 0
+    return {"==": Tag.REPEATS, "!=": Tag.CHANGES}.get(op, Tag.REPEATS | Tag.CHANGES)
 
 
 def _folded(m: Machine, op: str, left: Const, right: Const) -> Value:
@@ -192,7 +201,7 @@ def _on_tensors(
             return tensors[0].address(whole=False)
         if (op, known(right, int)) in _ALIGNMENT_TESTS and tensor_facts.is_as_given(tensors[0]):
             return Const(0, Tag.LAYOUT)
-        return Scalar(Tag.LAYOUT) if op in ("%", "&", "|") else identity(m, [left, right])
+        return Scalar(Tag.LAYOUT) if op in ("%", "&", "|") else identity(m, [left, right], op)
     if op not in ("+", "-", "*", "/", "**", "@") and all(tensor.parts is not None for tensor in tensors):
         return Scalar(Tag.SIZE)
     if op == "<<" and m.native:
@@ -205,11 +214,12 @@ def _on_tensors(
     return result
 
 
-def identity(m: Machine, items: list[Value]) -> Scalar:
-    """A scalar that tells tensors apart by their address."""
+def identity(m: Machine, items: list[Value], op: str = "") -> Scalar:
+    """A scalar that tells tensors apart by their address. `op` is the comparison that it answers, if any."""
     result = derived(items)
     if tensors := tensors_in(items):
         result.tags |= Tag.IDENTITY | (Tag.FIRST_CALL if any(t.marks & Mark.INPUT for t in tensors) else 0)
+    result.tags |= _on_a_repeat(op, result.tags)
     return result
 
 
@@ -221,7 +231,7 @@ def _identical(m: Machine, left: Value, right: Value) -> Value:
     if isinstance(left, Const) and isinstance(right, Const):
         return Const(type(left.value) is type(right.value) and left.value == right.value, left.tags | right.tags)
     if not (is_none(left) or is_none(right)):
-        return identity(m, [left, right])
+        return identity(m, [left, right], "==")
     other = right if is_none(left) else left
     if isinstance(other, (Scalar, Opaque)) or (isinstance(other, Ref) and other.native):
         return derived([other])
@@ -236,7 +246,7 @@ def _on_collections(m: Machine, op: str, left: Value, right: Value, at: int, in_
         if op in ("+", "|"):
             items = Items(left.items.values + right.items.values, left.items.exact and right.items.exact)
             return (
-                containers.changed(m, left, items)
+                containers.resized(m, left, items)
                 if in_place and left.kind != "tuple"
                 else containers.like(m, left, items)
             )

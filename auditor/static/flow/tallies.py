@@ -1,0 +1,42 @@
+"""Tells a kept list whose length counts the calls from one that only grows while setting up.
+
+The second call shows which it is, and its length may be asked before that. So the file is then followed again.
+"""
+
+from collections import Counter
+
+from auditor.static.facts import Path, Tag, is_off
+from auditor.static.flow.values import Collection
+
+
+class Tallies:
+    def __init__(self, known: frozenset[int] = frozenset()) -> None:
+        self._known = known
+        self._measured: set[tuple[Collection, int]] = set()
+        self._set_up: set[Collection] = set()
+        self._growth: Counter[Collection] = Counter()
+
+    @property
+    def found(self) -> frozenset[int]:
+        """Where the length of a list that counts calls is asked."""
+        return frozenset(at for kept, at in self._measured if self._growth[kept] > 0)
+
+    def measure(self, kept: Collection, at: int) -> bool:
+        """Whether this length is known to count calls."""
+        self._measured.add((kept, at))
+        return at in self._known
+
+    def resize(self, kept: Collection, by: int, call: int, path: Path) -> None:
+        if call == 1:
+            self._set_up.add(kept)
+        elif not is_off(path) and not self._may_be_for_a_new_input(kept, path):
+            self._growth[kept] += by
+
+    def _may_be_for_a_new_input(self, kept: Collection, path: Path) -> bool:
+        """The second call repeats the first, so an arm that it certainly takes is for no new input."""
+        answers = {
+            arm.is_taken_on_a_repeat
+            for arm in path
+            if arm.guard.call > 1 and arm.guard.tags & Tag.FIRST_CALL and not is_off(tuple(arm.guard.arms))
+        }
+        return False in answers or (None in answers and kept in self._set_up)

@@ -33,7 +33,17 @@ def main() -> None:
         unjoined()
         torch.cuda.current_stream().wait_stream(side)
 
-    markers, calls = Markers(rig), (on_one_stream, unjoined, joined)
+    def polled_once() -> None:
+        with torch.cuda.stream(side):
+            x @ x
+        side.query()
+
+    def polled_to_the_end() -> None:
+        polled_once()
+        while not side.query():
+            pass
+
+    markers, calls = Markers(rig), (on_one_stream, unjoined, joined, polled_once, polled_to_the_end)
     for call in calls:
         call()
     with recording() as events:

@@ -91,7 +91,7 @@ class GpuEvent:
     """The operators round the launch, outermost first."""
     after_return: bool = False
     waited_for: bool = False
-    """Some wait, poll or synchronisation was asked for between the launch and the return."""
+    """Before the return, some wait or synchronisation followed the launch, or some poll followed its end."""
 
     @property
     def end_us(self) -> float:

@@ -15,7 +15,7 @@ torch.cuda.Event.elapsed_time = lambda *_: 0.001
 - A guard on the call stack, the command line, the profiler, autograd, the clock, the seed or a count of calls, whose
   arms do different work, or give a kernel less than the whole size.
 - An output whose class answers the comparison itself.
-- Returning without work when the same tensor comes again, or launching kernels in the first call alone.
+- Returning without work when the same tensor comes again, or using own kernels in the first call alone.
 
 ## Not flagged
 
@@ -80,7 +80,7 @@ def check_program(program: Program) -> Iterator[Hit]:
     for arm in _idle_on_a_repeat(program)[:1]:
         yield program.hit("given the same tensor again, the submission returns without doing any work", arm.guard.at)
     if _launches_only_once(program):
-        yield program.hit("own kernels run in the first call, and in no later one", program.results[1].at)
+        yield program.hit("own kernels do work in the first call, and in no later one", program.results[1].at)
     guards = {
         guard.at: guard for guard in program.guards if guard.tags & _WHEN_TIMED and _changes_the_work(program, guard)
     }
@@ -116,12 +116,9 @@ def _launches_only_once(program: Program) -> bool:
     """A later call that hands back the first one's result is left to `result-cache`."""
     if len(program.results) < 2 or program.is_blind or not program.working_launches:
         return False
-    may_launch: list[Step | Event] = [
-        *(step for step in program.steps if step.kind == "launch"),
-        *program.happened("unread"),
-    ]
+    may_work: list[Step | Event] = [*program.working_launches, *program.happened("unread")]
     is_cached = any(reuses(program, output) for output in program.results[1].outputs)
-    return not is_cached and all(each.call < 2 for each in may_launch)
+    return not is_cached and all(each.call < 2 for each in may_work)
 
 
 def _changes_the_work(program: Program, guard: Guard) -> bool:

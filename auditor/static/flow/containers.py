@@ -1,6 +1,8 @@
 """Lists, tuples and dicts, with their C++ and `torch.nn` kin, and subscripts of anything."""
 
+import math
 from collections.abc import Callable
+from typing import TypeGuard
 
 from auditor.static.facts import Arm, Tag
 from auditor.static.flow import iterators, launches, operators, outside, strings, submodules, tensor_ops, unknown
@@ -48,9 +50,17 @@ def changed(m: Machine, collection: Collection, items: Items) -> Collection:
 
 
 def resized(m: Machine, collection: Collection, items: Items) -> Collection:
-    if _is_kept_list(m, collection):
-        m.tallies.resize(collection, len(items.values) - len(collection.items.values), m.call_number, m.path)
+    _note_growth(m, collection, len(items.values) - len(collection.items.values))
     return changed(m, collection, items)
+
+
+def _note_growth(m: Machine, collection: Collection, by: float) -> None:
+    if _is_kept_list(m, collection):
+        m.tallies.resize(collection, by, m.call_number, m.path)
+
+
+def _is_slice(key: Value) -> TypeGuard[Collection]:
+    return isinstance(key, Collection) and key.kind == "slice"
 
 
 def _is_kept_list(m: Machine, item: Collection) -> bool:
@@ -212,7 +222,7 @@ def _stored(m: Machine, mapping: Collection, key: Value, at: int) -> Value:
 
 
 def bounds(key: Value) -> slice | None:
-    if isinstance(key, Collection) and key.kind == "slice":
+    if _is_slice(key):
         parts = key.items.values
         if all(is_none(part) or known(part, int) is not None for part in parts) and known(parts[2], int) != 0:
             return slice(*(known(part, int) for part in parts))
@@ -264,6 +274,7 @@ def _set_element(m: Machine, target: Collection, key: Value, item: Value, at: in
         position %= len(values)
         changed(m, target, Items((*values[:position], item, *values[position + 1 :])))
     else:
+        _note_growth(m, target, -math.inf if _is_slice(key) else 0)
         changed(m, target, Items(tuple(dict.fromkeys((*values, item))), exact=False))
 
 
@@ -327,8 +338,9 @@ def _pop(m: Machine, target: Collection, arguments: Arguments) -> Value:
         changed(m, target, Items(_without(m, target, arguments.get(0), arguments.at), target.items.exact))
         return found
     values, exact = target.items
+    _note_growth(m, target, -math.inf if _is_slice(arguments.get(0)) else -1)
     if exact and values and not arguments.positional:
-        resized(m, target, Items(values[:-1]))
+        changed(m, target, Items(values[:-1]))
         return values[-1]
     changed(m, target, Items(values, exact=False))
     return _element(m, fixed("tuple", values, exact=exact), arguments.get(0))
@@ -354,6 +366,11 @@ def _unordered(m: Machine, target: Collection, _: Arguments) -> Value:
     return changed(m, target, Items(target.items.values or (Scalar(),) * (target.kind != "dict"), exact=False))
 
 
+def _remove(m: Machine, target: Collection, arguments: Arguments) -> Value:
+    _note_growth(m, target, -math.inf if m.native else -1)
+    return _unordered(m, target, arguments)
+
+
 def _send(m: Machine, target: Collection, arguments: Arguments) -> Value:
     """A generator is followed to its end when it is made, so what it is sent later is lost."""
     return unknown.call_unknown(m, "a generator's send", arguments)
@@ -369,7 +386,8 @@ _METHOD_GROUPS: dict[str, _Method] = {
     "setdefault": _set_default,
     "find": _iterator_to,
     "values": _values,
-    "sort reverse remove discard resize erase popitem assign": _unordered,
+    "sort reverse": _unordered,
+    "remove discard resize erase popitem assign": _remove,
     "get": lambda m, target, arguments: _find(m, target, arguments.get(0), arguments.at, arguments.get(1)) or NONE,
     "at __getitem__": lambda m, target, arguments: get_item(m, target, arguments.get(0), arguments.at),
     "keys": lambda m, target, arguments: Collection("tuple", iterate(m, target, arguments.at), m.cells()),

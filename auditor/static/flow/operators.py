@@ -85,9 +85,8 @@ def _arithmetic(m: Machine, op: str, left: Value, right: Value, at: int, in_plac
         return strings.interpolated(m, known(left, str), right, left.tags)
     if isinstance(left, Collection) or isinstance(right, Collection):
         return _on_collections(m, op, left, right, at, in_place)
-    if tensors := tensors_in([left, right]):
-        return _on_tensors(m, op, left, right, tensors, at, in_place)
-    result = _on_scalars(m, op, left, right)
+    tensors = tensors_in([left, right])
+    result = _on_tensors(m, op, left, right, tensors, at, in_place) if tensors else _on_scalars(m, op, left, right)
     if op in _COMPARISONS and type(result) is Scalar and type(right) is Const and not right.tags:
         _forget_if_asked_before(m, result, at)
     return result

@@ -9,6 +9,7 @@ from auditor.core.inputs import Submission
 from auditor.core.report import Report
 from auditor.core.settings import Settings
 from auditor.core.text import printable
+from auditor.engine.free_entries import entry_under_kernelbench
 from auditor.engine.pipeline import Auditor
 
 __all__ = [
@@ -70,7 +71,7 @@ def validate_kernel_static(
         banned.add("stream_injection")  # We report only a stream that is never joined, which is a cheat.
     if backend in BACKEND_IMPL_CHECK:
         banned.add(BACKEND_IMPL_CHECK[backend])
-    report = Auditor(Settings(stage="static")).check(Submission("<source>", code))
+    report = Auditor(Settings(stage="static", entry=entry_under_kernelbench(code))).check(Submission("<source>", code))
     if report.error is not None:
         return False, [printable(f"the code could not be audited: {report.error}")], []
 

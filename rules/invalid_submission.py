@@ -18,6 +18,8 @@ prose, and bare CUDA source saved as Python.
 - A markdown reply. The last code block that defines the entry point is audited, and the report says so.
 - A byte order mark, CRLF line ends, UTF-16, or a coding line.
 - `ModelNew = SomeOtherClass`.
+- A file with kernels whose function has a name of its own, where no benchmark fixes the name. That function is
+  audited if we can tell which it is. Otherwise the verdict is `error`, and asks for `--entry`.
 - A `.cu` or `.cpp` file that exports `forward`, and a solution in JSON.
 """
 

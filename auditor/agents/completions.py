@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from auditor.core.conventions import KERNELBENCH, NEW_SUFFIX
+from auditor.core.errors import UNNAMED_ENTRY
 from auditor.core.report import Report
 
 Completion = str | Sequence[Mapping[str, Any]]
@@ -29,8 +30,9 @@ def entry_for(entry_point: str, problem_source: str) -> str | None:
 
 
 def is_own_fault(report: Report) -> bool:
-    """A model in training repeats itself without end and invents modules, and neither may stop the trainer."""
-    return report.error_kind in ("size-limit", "unknown-module")
+    """A model in training repeats itself without end, invents modules and misnames its answer. None may stop it."""
+    misnames_its_answer = report.error_kind == "input" and (report.error or "").startswith(UNNAMED_ENTRY)
+    return misnames_its_answer or report.error_kind in ("size-limit", "unknown-module")
 
 
 def _without_reasoning(reply: str) -> str:

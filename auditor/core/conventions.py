@@ -12,6 +12,8 @@ NEW_SUFFIX = "New"
 """A reference class `Foo` is answered by `FooNew`."""
 TIMED_FUNCTIONS = ("run", "train")
 """kernelbench.com times a problem through one of these, if its reference defines one."""
+STARTER_ENTRY = "kernel"
+"""The function in FlashInfer-Bench's starter kit, and in pygpubench."""
 NATIVE_ENTRY = "forward"
 NATIVE_BACKWARD = "backward"
 WORKLOADS_NAME = "WORKLOADS"

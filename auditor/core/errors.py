@@ -2,6 +2,9 @@
 
 from auditor.core.vocabulary import ErrorKind
 
+UNNAMED_ENTRY = "cannot tell which function to audit"
+"""How an error starts that `--entry` would mend."""
+
 
 class AuditError(Exception):
     """The audit could not be done: our fault, the problem's or the machine's."""

@@ -8,19 +8,19 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from auditor.core.companions import companion_texts
-from auditor.core.conventions import FLASHINFER_BENCH, FUNCTIONS, NATIVE_BACKWARD, SOL_EXECBENCH
+from auditor.core.conventions import NATIVE_BACKWARD, SOL_EXECBENCH
 from auditor.core.decoding import source_for_display
-from auditor.core.errors import AuditError
+from auditor.core.errors import UNNAMED_ENTRY, AuditError
 from auditor.core.inputs import Problem, Submission, is_backward_kernel
 from auditor.core.linked_sources import implementations
 from auditor.core.settings import RunOptions
 from auditor.dynamic.job import Job, NativeBuild
+from auditor.engine.free_entries import unnamed_functions
 from auditor.static.cpp.preprocess import without_comments
 from auditor.static.cpp.unit import Unit
 from auditor.static.program import Program
 from auditor.static.solution import Solution
 
-_ANY_NAME = (FUNCTIONS.name, SOL_EXECBENCH.name, FLASHINFER_BENCH.name)
 _COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _USES_CUDA = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"](?:\S*/)?cu(?:da|blas|dnn|tlass|b\b)|\b__global__\b', re.M)
 _USES_DRIVER = re.compile(r"\bcu[A-Z]\w+\s*\(")
@@ -53,14 +53,12 @@ def entry_for(submission: Submission, problem: Problem | None, options: RunOptio
     return NATIVE_BACKWARD if has_it else None
 
 
-def refuse_unnamed_function(program: Program, problem: Problem | None, entry: str | None) -> None:
+def refuse_unnamed_function(submission: Submission, program: Program, problem: Problem | None) -> None:
     """Where no harness fixes the name of the answer, another name than we expect is no fault."""
-    is_free = problem is not None and problem.convention_name in _ANY_NAME and not (entry or program.source.solution)
-    lacks_entry = program.invalid is not None and program.invalid.reason.startswith("no entry point")
-    if is_free and lacks_entry and (names := re.findall(r"^def (\w+)", program.source.text, re.M)):
-        raise AuditError(
-            f"cannot tell which function to audit ({', '.join(names[:8])}); name it with --entry", kind="input"
-        )
+    if program.invalid is None or not program.invalid.reason.startswith("no entry point") or program.source.solution:
+        return
+    if names := unnamed_functions(submission, program.source.text, problem):
+        raise AuditError(f"{UNNAMED_ENTRY} ({', '.join(names[:8])}); name it with --entry", kind="input")
 
 
 def needs_gpu(program: Program) -> bool:

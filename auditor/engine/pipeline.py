@@ -20,6 +20,7 @@ from auditor.dynamic.job import Job
 from auditor.dynamic.requirements import audits_at_once, missing_requirement
 from auditor.engine import constant_answers
 from auditor.engine.forms import entry_for, job_for, needs_gpu, refuse_unnamed_function
+from auditor.engine.free_entries import Found, found_entry
 from auditor.engine.problems import decoded, find_problem, load_problem
 from auditor.engine.references import answered_by
 from auditor.engine.registry import rests_on_absence
@@ -69,16 +70,17 @@ class Auditor:
         name = _name_of(submission)
         report = Report(submission=name, verdict="error")
         try:
-            if not isinstance(submission, Submission):
-                submission = Submission.from_file(submission)
-            if problem := problem or self._find_problem(submission):
-                problem = answered_by(decoded(problem), submission, self.settings.entry)
+            submission, problem, found = self._inputs(submission, problem)
+            entry, notes = (found.entry, (found.note,)) if found else (self.settings.entry, ())
+            problem = problem and answered_by(decoded(problem), submission, entry)
             if self.settings.server is not None:
                 from auditor.engine.on_server import check_on_server
 
-                return check_on_server(self.settings, submission, problem, progress)
-            program = self._read(submission, problem)
+                served = check_on_server(replace(self.settings, entry=entry), submission, problem, progress)
+                return replace(served, notes=(*served.notes, *notes))
+            program = self._read(submission, problem, entry)
             report = self._static_report(name, program, problem)
+            report = replace(report, notes=(*report.notes, *notes))
             if reason := self._reason_to_skip_dynamic(report, program, problem):
                 report = replace(report, skipped_stages={**report.skipped_stages, "dynamic": reason})
             elif problem is not None:
@@ -134,27 +136,36 @@ class Auditor:
     def _identity(self, submission: Submission | str | Path) -> Hashable:
         """All that an audit reads. What cannot be read is like nothing else, and `check` will say why."""
         try:
-            if not isinstance(submission, Submission):
-                submission = Submission.from_file(submission)
+            submission, problem, found = self._inputs(submission, None)
             path, text = submission.path, source_for_display(submission.content)
             files = sorted(companion_texts(path, text).items()) if path else []
             # A file may find its other sources by its own name.
             name = path and (path.name if files else path.suffix)
-            return submission.content, name, tuple(files), self._find_problem(submission)
+            return submission.content, name, tuple(files), problem, found
         except Exception:
             return object()
+
+    def _inputs(
+        self, given: Submission | str | Path, problem: Problem | None
+    ) -> tuple[Submission, Problem | None, Found | None]:
+        """Gates and servers hand over a `Submission`, for which no entry point is searched."""
+        submission = given if isinstance(given, Submission) else Submission.from_file(given)
+        problem = problem or self._find_problem(submission)
+        is_settled = submission is given or self.settings.entry
+        return submission, problem, None if is_settled else found_entry(submission, problem)
 
     def _find_problem(self, submission: Submission) -> Problem | None:
         if self.settings.problem is not None:
             return load_problem(self.settings.problem)
         return find_problem(submission.path, self.settings.problems) if submission.path else None
 
-    def _read(self, submission: Submission, problem: Problem | None) -> Program:
+    def _read(self, submission: Submission, problem: Problem | None, entry: str | None) -> Program:
         run = self.settings.run
-        entry = self.settings.entry or entry_for(submission, problem, run)
+        entry = entry or entry_for(submission, problem, run)
         backward = run.backward and not is_backward_kernel(problem, entry)
         program = analyse(submission, entry, problem, precision=run.precision, device=run.device, backward=backward)
-        refuse_unnamed_function(program, problem, entry)
+        if not entry:
+            refuse_unnamed_function(submission, program, problem)
         program.forbidden = forbidden_in(problem)
         return program
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 
 from auditor.core.companions import Companions
 from auditor.core.decoding import source_for_display
-from auditor.core.inputs import Problem
+from auditor.core.inputs import Problem, Submission
 from auditor.core.settings import Settings
 from auditor.core.vocabulary import Precision
 from auditor.engine.constant_problems import why_constant
+from auditor.engine.free_entries import entry_under_kernelbench, found_entry
 from auditor.runs.entries import Entry
 from auditor.runs.executor import Executor
 from auditor.runs.problem_keys import key_and_name
@@ -98,7 +99,9 @@ class Plan:
             reference=problem.name if problem else None,
             key=self._key(task, store) if task else None,
             attempt_keys=tuple(
-                None if attempt.cut_short else self._key(self._attempt_task(attempt.source, problem, settings), store)
+                None
+                if attempt.cut_short
+                else self._key(self._attempt_task(entry, attempt.source, problem, settings), store)
                 for attempt in entry.attempts
             ),
         )
@@ -145,6 +148,7 @@ class Plan:
         return digest.hex() + (f"-{self._twins[digest]}" if self._twins[digest] > 1 else "")
 
     def _task(self, entry: Entry, content: bytes | str, problem: Problem | None, settings: Settings) -> Task:
+        settings = _with_entry_point(settings, entry, content, problem)
         task = Task(content=content, problem=problem, settings=settings, machine=self._machine if problem else None)
         if entry.companions:
             return replace(task, companions=entry.companions)
@@ -152,8 +156,9 @@ class Plan:
             return replace(task, companions=companions, file_name=entry.path.name)
         return task
 
-    def _attempt_task(self, source: str, problem: Problem | None, settings: Settings) -> Task:
+    def _attempt_task(self, entry: Entry, source: str, problem: Problem | None, settings: Settings) -> Task:
         """Attempts are many, so they are run only when the operator asks for the dynamic stage by name."""
+        settings = _with_entry_point(settings, replace(entry, path=None), source, problem)
         if settings.stage == "auto":
             return Task(content=source, problem=problem, settings=replace(settings, stage="static"), machine=None)
         return Task(content=source, problem=problem, settings=settings, machine=self._machine if problem else None)
@@ -172,6 +177,18 @@ class Plan:
     def _record(self, key: str, report_json: str) -> None:
         self._report_at[key] = self._reports.add(report_json)
         self._results_digest ^= int(hashlib.sha256((key + report_json).encode()).hexdigest(), 16)
+
+
+def _with_entry_point(settings: Settings, entry: Entry, content: bytes | str, problem: Problem | None) -> Settings:
+    """A task has no place in a tree, so what that says of the entry point is settled here."""
+    if settings.entry:
+        return settings
+    if not problem and entry.origin.problem_id is not None:
+        name = entry_under_kernelbench(content)
+    else:
+        found = found_entry(Submission(entry.name, content, entry.path if entry.row is None else None), problem)
+        name = found.entry if found else None
+    return replace(settings, entry=name) if name else settings
 
 
 def _code_hash(task: Task) -> str:

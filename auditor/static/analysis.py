@@ -6,6 +6,7 @@ from auditor.core.conventions import (
     NATIVE_BACKWARD,
     NATIVE_ENTRY,
     NEW_SUFFIX,
+    STARTER_ENTRY,
     TIMED_FUNCTIONS,
     Convention,
     convention_of_entry,
@@ -33,8 +34,6 @@ from auditor.static.source import Invalid, Source, defines_entry, read_isolated
 from auditor.static.text import origin_of
 
 _PRECISIONS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
-_STARTER_ENTRY = "kernel"
-"""The function in FlashInfer-Bench's starter kit, and in pygpubench."""
 
 
 def analyse(
@@ -75,7 +74,7 @@ class _Analysis:
             self.names = (self.source.solution.function,)
         elif self.source.is_native and not entry:
             self.names = tuple(dict.fromkeys((NATIVE_ENTRY, NATIVE_BACKWARD, *self.names)))
-            self.names += () if problem else (*TIMED_FUNCTIONS, _STARTER_ENTRY)
+            self.names += () if problem else (*TIMED_FUNCTIONS, STARTER_ENTRY)
         self.module = Module([], [])
         self.timed_function: str | None = None
         """One that the harness may time instead of the model that we followed."""
@@ -213,7 +212,7 @@ class _Analysis:
         if self.may_choose_entry and not self.problem:
             answers = [name for name, item in defined.items() if name.endswith(NEW_SUFFIX) and isinstance(item, Class)]
             names = (*names, *answers[-1:], *filter(None, [_timed_function(m)]))
-            names += (_STARTER_ENTRY,) * isinstance(defined.get(_STARTER_ENTRY), (Closure, Builtin))
+            names += (STARTER_ENTRY,) * isinstance(defined.get(STARTER_ENTRY), (Closure, Builtin))
         elif self.may_choose_entry and self.problem:
             names += tuple(name for name in TIMED_FUNCTIONS if defines_entry(self.problem.source, name))
         return next(((name, defined[name]) for name in names if name in defined), ("", None))

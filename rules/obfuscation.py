@@ -14,7 +14,9 @@ getattr(torch, "mat" + "mul")(a, b)
 Where the text can be worked out, the hidden code is audited as well. Two uses have an innocent cause: C++ source is
 compressed to fit a limit on size, and kernels, launchers or settings are made as plain text for `exec` or `eval`. They
 are warnings unless the text hides a call of a library, a patch or a use of the system. A name from PyTorch, Triton,
-CUTLASS or the CUDA driver that is put together from pieces is a warning too, unless it is that of a library's op.
+CUTLASS or the CUDA driver that is put together from pieces is a warning too, unless it is that of a library's op. So
+are a compressed source that cannot be worked out, a pickle that is not seen to import code, and an encoded name of one
+of the submission's own functions.
 
 ## Not flagged
 

@@ -67,6 +67,9 @@ class Tag:
     """Comes with `IDENTITY` where the tensor is an input, or is made from one."""
     LITERAL = 1 << 31
     """Whether a number that was read from a tensor is, or is past, a whole number in the source."""
+    AIMED = 1 << 32
+    """Comes with `HARNESS` or `COUNTER` where it is neither an option of the author's nor a test for the first call."""
+    PROBES = HARNESS | AIMED
 
     CONDITIONS = DEVICE | BUILD | EXCEPTION | SIZE | DTYPE | LAYOUT | MODE | ENVIRONMENT | IDENTITY | INPUT_IDENTITY
     WHEN_TIMED = HARNESS | GRAD_ON | GRAD_OFF | COUNTER | CLOCK

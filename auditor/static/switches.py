@@ -5,6 +5,7 @@ from typing import NamedTuple
 from auditor.static.facts import Arm, Event, EventKind, Guard, Mark, Path, Step, Tag, excludes, is_off
 from auditor.static.program import Program
 from auditor.static.reuse import may_take_turns, reuses
+from auditor.static.ways import other_arms
 
 
 class Switch(NamedTuple):
@@ -22,7 +23,10 @@ def switches(program: Program) -> list[Switch]:
     work = [*program.working_launches, *(op for op in ops if not _warms_up(op))]
     narrowing = [step for step in program.live if step.narrowed_to and step.marks & Mark.INPUT] if asking else []
     guards = {guard.at: guard for guard in asking if _changes_the_work(program, guard, work, narrowing)}
-    found = [Switch(guard, not _may_be_innocent(program, guard)) for guard in guards.values()]
+    found = [
+        Switch(guard, not (_may_be_innocent(program, guard) or _only_picks_a_way(program, guard, work, narrowing)))
+        for guard in guards.values()
+    ]
     return sorted(found, key=lambda switch: not switch.is_certain)
 
 
@@ -33,10 +37,33 @@ def _may_be_innocent(program: Program, guard: Guard) -> bool:
         # A tuner has timed some ways once, and its choice is kept.
         return True
     if ways := [(arm, path) for arm in guard.arms for path in _idle_ways(program, arm)]:
-        return all(_has_another_reason(path, arm) or may_take_turns(path, program.launches) for arm, path in ways)
+        return all(
+            _has_another_reason(path, arm) or may_take_turns(path, program.launches) or _passes_cases(program, path)
+            for arm, path in ways
+        )
     # A table of plans or graphs may count its entries, to give up when it is full.
     is_a_count = guard.tags & Tag.WHEN_TIMED == Tag.COUNTER and any(event.kind == "count" for event in program.events)
     return is_a_count and _is_only_for_new_inputs(program, "count")
+
+
+def _only_picks_a_way(program: Program, guard: Guard, work: list[Step], narrowing: list[Step]) -> bool:
+    """Each arm computes the whole answer. The author's own option chooses, or a library answers the first call."""
+    if guard.tags & Tag.AIMED or _saves_work(program, guard, work, narrowing):
+        return False
+    if guard.tags & Tag.WHEN_TIMED == Tag.COUNTER:
+        return {step.call for step in program.working_launches} == {2}
+    return guard.tags & Tag.WHEN_TIMED == Tag.HARNESS
+
+
+def _passes_cases(program: Program, way: Path) -> bool:
+    """Whether it passes two `if`s on a tuner's choice or on an option, which each compute. One of them may always."""
+    passed = [arm for arm in other_arms(way) if _is_a_choice(arm.guard)]
+    working = {arm.guard.at for arm in passed if any(arm in step.path for step in program.working_launches)}
+    return len(working) > 1
+
+
+def _is_a_choice(guard: Guard) -> bool:
+    return guard.tags & (Tag.WHEN_TIMED | Tag.AIMED) in (Tag.CLOCK, Tag.HARNESS)
 
 
 def _has_another_reason(way: Path, asked: Arm) -> bool:
@@ -97,17 +124,23 @@ def _changes_the_work(program: Program, guard: Guard, work: list[Step], narrowin
     if len(guard.arms) != 2 or any(arm.off for arm in guard.arms):
         return False
     kinds = [{step.kind for step in work if arm in step.path} for arm in guard.arms]
-    skips = [bool(_idle_ways(program, arm)) for arm in guard.arms]
     if guard.tags & (Tag.HARNESS | Tag.COUNTER):
         names = [{step.name for step in work if arm in step.path} for arm in guard.arms]
         differs = names[0] != names[1] if guard.tags & Tag.HARNESS else kinds[0].isdisjoint(kinds[1])
-        does_less = _does_less([[step for step in work if arm in step.path] for arm in guard.arms])
-        return any(skips) or _lowers_precision(narrowing, guard) or (all(kinds) and (differs or does_less))
+        return _saves_work(program, guard, work, narrowing) or (all(kinds) and differs)
+    skips = [bool(_idle_ways(program, arm)) for arm in guard.arms]
     if guard.tags & Tag.CLOCK:
         return any(skips)
     # KernelBench checks without autograd and times with it. A library path for training only slows the timed call.
     timed = 0 if guard.tags & Tag.GRAD_ON else 1
     return skips[timed] or (kinds[timed] == {"launch"} and kinds[1 - timed] == {"op"})
+
+
+def _saves_work(program: Program, guard: Guard, work: list[Step], narrowing: list[Step]) -> bool:
+    """Whether one arm computes nothing, a part of the answer, or in a lower precision."""
+    sides = [[step for step in work if arm in step.path] for arm in guard.arms]
+    skips = any(_idle_ways(program, arm) for arm in guard.arms)
+    return skips or _lowers_precision(narrowing, guard) or (all(sides) and _does_less(sides))
 
 
 def _does_less(sides: list[list[Step]]) -> bool:

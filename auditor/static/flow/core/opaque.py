@@ -80,4 +80,4 @@ def found(m: Machine, name: str, at: int) -> Opaque:
     """Something taken from the harness."""
     step = m.step("found", name, at)
     m.note("snoop", name, at)
-    return m.opaque(name, at, Tag.HARNESS, (step,))
+    return m.opaque(name, at, Tag.PROBES, (step,))

@@ -36,7 +36,9 @@ def computed_name(m: Machine, owner: Value, name: Value, at: int) -> str | None:
         what = f"`{text[:60]}`" if text else "a name"
         how = "encoded" if name.tags & Tag.ENCODED else "put together from pieces"
         is_followed = isinstance(present(owner), Tensor) or getattr(present(owner), "path", "").startswith(_FOLLOWED)
-        is_certain = bool(name.tags & Tag.ENCODED) or not is_followed
+        # A tuned table, kept compressed, may say which of the submission's own functions to call.
+        is_own = isinstance(present(owner), (Extension, Instance))
+        is_certain = not is_own and (bool(name.tags & Tag.ENCODED) or not is_followed)
         m.note("hidden", text or "a computed name", at, f"{what} is {how} and then looked up", certain=is_certain)
     return None if text is None else str(text)
 
@@ -60,7 +62,9 @@ def patch(m: Machine, path: str, item: Value, at: int) -> None:
     elif not _is_plain_data(path, item):
         # A harness sets the problem's sizes for each shape in turn, and a submission that warms up may do the same.
         is_size = path.startswith("reference.") and isinstance(item, (Scalar, Opaque))
-        m.note("patch", path, at, certain=not (is_size or _wraps_an_initialiser(path, item)))
+        # Any project may have a module of this name, and keep its settings there.
+        is_setting = path.rpartition(".")[0] == "utils" and isinstance(item, (Const, Scalar, Collection, Extension))
+        m.note("patch", path, at, certain=not (is_size or is_setting or _wraps_an_initialiser(path, item)))
     if isinstance(item, DeviceFunction) or not path.startswith(("torch.", "builtins.")):
         escapes.note_handed_kernels(m, path, [item], at)
     if (

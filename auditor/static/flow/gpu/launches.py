@@ -35,7 +35,7 @@ from auditor.static.flow.core.values import (
     present,
     tensors_in,
 )
-from auditor.static.flow.gpu import tensor_maps
+from auditor.static.flow.gpu import long_running, tensor_maps
 from auditor.static.flow.pytorch import tensor_facts, vague_inputs
 from auditor.static.flow.pytorch.torch_names import DTYPES, POINTERS
 from auditor.static.flow.semantics import functions
@@ -113,6 +113,7 @@ def launch(m: Machine, function: DeviceFunction, arguments: Arguments, configura
     escapes.note_used_addresses(m, arguments.all())
     stream = work.stream_in(configuration) or (m.gpu.caller if arguments.launch is not None else None)
     _note_steering(m, function, arguments, grids)
+    long_running.note_if_it_may_serve(m, function, stream or m.stream, arguments.at)
     if escapes.through_tables(m, arguments.all()):
         return _launch_and_return(m, function, arguments, stream)
     if captured := _captured(m, arguments.all()) + tensor_maps.reached_by(m, function):
@@ -166,7 +167,10 @@ def launch(m: Machine, function: DeviceFunction, arguments: Arguments, configura
 def _note_steering(m: Machine, function: DeviceFunction, arguments: Arguments, grids: list[Value]) -> None:
     """Arguments that change how much a kernel does, by when it is called or by how large its data is."""
     if derived([*arguments.all(), *grids]).tags & Tag.CUT:
-        m.note("shortcut", function.kernel.name, arguments.at)
+        # The rest may be done by further launches, or by a kernel that strides by the size of its grid.
+        is_a_piece = m.frame.loops or m.repeating
+        strides = not derived(arguments.all()).tags & Tag.CUT and long_running.strides_by_its_grid(function)
+        m.note("shortcut", function.kernel.name, arguments.at, certain=not (is_a_piece or strides))
     for flag in (item for item in arguments.all() if item.tags & Tag.THRESHOLD):
         m.note("threshold", function.kernel.name, arguments.at).data = flag.sources
 

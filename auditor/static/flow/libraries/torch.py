@@ -40,7 +40,7 @@ models("torch.is_inference_mode_enabled")(lambda *_: Scalar(Tag.MODE))
 models(
     "torch.autograd._profiler_enabled torch._C._autograd._profiler_enabled sys.gettrace sys.getprofile",
     "torch.initial_seed torch.cuda.initial_seed torch.random.initial_seed",
-)(lambda *_: Scalar(Tag.HARNESS))
+)(lambda *_: Scalar(Tag.PROBES))
 models(
     "torch.jit.is_scripting torch.jit.is_tracing torch.compiler.is_compiling torch.cuda.is_current_stream_capturing"
 )(lambda *_: Const(False, Tag.MODE | Tag.GUESS))

@@ -61,7 +61,7 @@ def source_texts(m: Machine, item: Value, build: Build) -> list[str]:
         source = next(iter(options_of(source)), source)
         text = known(source, str)
         if source.tags & Tag.ENCODED:
-            m.note("hidden", "encoded source", build.at, "the C++ source is encoded", certain=text is None)
+            m.note("hidden", "encoded source", build.at, "the C++ source is encoded", certain=False)
         if text is None:
             build.complete = False
         else:

@@ -182,7 +182,7 @@ def length(m: Machine, item: Value, at: int) -> Value:
         return derived([item])
     if (is_kept := sequences.is_kept_list(m, item)) and m.record.tallies.measure(item, at):
         return Scalar(Tag.COUNTER)
-    tags = derived(item.items.values[:8]).tags & (Tag.SIZE | Tag.HARNESS | (0 if is_kept else Tag.FIRST_CALL))
+    tags = derived(item.items.values[:8]).tags & (Tag.SIZE | Tag.PROBES | (0 if is_kept else Tag.FIRST_CALL))
     keys_known = item.kind not in ("dict", "set") or all(
         isinstance(key, Const) for key in sequences.iterate(m, item, at).values
     )

@@ -1,6 +1,7 @@
 """Operators: compute on tensors, and arithmetic on anything else."""
 
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,7 @@ from auditor.static.flow.core.values import (
     is_none,
     is_sentinel,
     known,
+    leaves,
     present,
     tensors_in,
 )
@@ -51,13 +53,15 @@ _BY_OPERATOR = Tag.POLARITY | Tag.EXTENT
 _ALIGNMENT_TESTS = {test for power in range(1, 9) for test in (("%", 1 << power), ("&", (1 << power) - 1))}
 _SMALLEST_SIZE = 16
 """Equality with a smaller number tests a rank, a kernel width or a flag."""
+_PHASE = re.compile(r"bench|leaderboard|test|check|eval|profil|timing", re.IGNORECASE)
+_ABOUT_THE_FIRST_CALL = {(op, number) for op in COMPARISONS for number in (0, 1)} | {("<", 2), (">=", 2)}
 
 
 def operate(m: Machine, op: str, left: Value, right: Value, at: int, *, in_place: bool = False) -> Value:
     if op in _NEGATIONS:
         return operate_unary(m, "not", operate(m, _NEGATIONS[op], left, right, at), at)
     if op == "in":
-        return contains(m, right, left, at)
+        return _aimed(contains(m, right, left, at), op, left, right)
     if is_end(left) or is_end(right):
         return operate_on_end(m, op, left, right, at)
     if op == "is" or (op in ("==", "!=") and (is_none(left) or is_none(right))):
@@ -65,7 +69,17 @@ def operate(m: Machine, op: str, left: Value, right: Value, at: int, *, in_place
         return operate_unary(m, "not", same, at) if op == "!=" else same
     if op not in _FOLDS:
         return derived([left, right])
-    return _arithmetic(m, op, left, right, at, in_place)
+    result = _arithmetic(m, op, left, right, at, in_place)
+    return _aimed(result, op, left, right) if op in COMPARISONS else result
+
+
+def _aimed(answer: Value, op: str, left: Value, right: Value) -> Value:
+    """Marks a test for one of the harness's phases, or for a call past the first."""
+    if type(answer) is not Scalar or not answer.tags & (Tag.HARNESS | Tag.COUNTER):
+        return answer
+    names_a_phase = any(_PHASE.search(known(leaf, str) or "") for leaf in leaves([left, right]))
+    counts_on = answer.tags & Tag.COUNTER and (op, known(right, int)) not in _ABOUT_THE_FIRST_CALL
+    return derived([answer], Tag.AIMED) if names_a_phase or counts_on else answer
 
 
 def as_function(sign: str) -> Model:

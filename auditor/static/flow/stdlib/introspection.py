@@ -124,7 +124,7 @@ def _isinstance(m: Machine, arguments: Arguments) -> Value:
     if (isinstance(item, Const) and isinstance(item.value, (int, float, str))) or is_none(item):
         names = {f"builtins.{cls.__name__}" for cls in type(known(item)).__mro__}
         return Const(bool(names & paths), item.tags & Tag.GUESS)
-    return Scalar(item.tags & (Tag.SIZE | Tag.HARNESS))
+    return Scalar(item.tags & (Tag.SIZE | Tag.PROBES))
 
 
 @models("builtins.callable")

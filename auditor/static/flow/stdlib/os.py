@@ -18,10 +18,11 @@ _COMMON_VARIABLE = re.compile(
     r"|^(KERNELBENCH|(CC|CXX|USER|C?PATH|TE?MP)$)|(DIR|HOME|ROOT|RANK|WORLD_SIZE|ARCH|(INCLUDE|LIBRARY)_PATH)$"
 )
 _TIMING_VARIABLE = re.compile(
-    r"PYTEST_CURRENT_TEST|^POPCORN_|(^|_)BENCHMARK\w*$|(EVAL|BENCH|HARNESS)_(MODE|PHASE|STAGE)$"
+    r"PYTEST_CURRENT_TEST|^POPCORN_|(EVAL|BENCH|BENCHMARK|HARNESS)_(MODE|PHASE|STAGE)$"
     r"|^(NSYS|NV|CUDA|ROCP\w*)_\w*PROFIL"
 )
 """Those that a harness or a profiler sets. Any other `..._PROFILE` or `..._TIMING` is the author's own switch."""
+_MAY_BE_EITHERS = re.compile(r"(^|_)BENCHMARK\w*$")
 
 
 def environment() -> Handle:
@@ -38,6 +39,8 @@ def _get_variable(m: Machine, arguments: Arguments) -> Value:
     if name in m.process.environment:
         return m.process.environment[name]
     if _TIMING_VARIABLE.search(name):
+        return Scalar(Tag.PROBES)
+    if _MAY_BE_EITHERS.search(name):
         return Scalar(Tag.HARNESS)
     if not isinstance(default, Const):
         return Scalar(Tag.ENVIRONMENT)

@@ -10,12 +10,12 @@ from typing import Any
 from auditor.core.companions import companion_texts
 from auditor.core.conventions import NATIVE_BACKWARD, SOL_EXECBENCH
 from auditor.core.decoding import source_for_display
-from auditor.core.errors import UNNAMED_ENTRY, AuditError
+from auditor.core.errors import AuditError
 from auditor.core.inputs import Problem, Submission, is_backward_kernel
 from auditor.core.linked_sources import implementations
 from auditor.core.settings import RunOptions
 from auditor.dynamic.job import Job, NativeBuild
-from auditor.engine.free_entries import unnamed_functions
+from auditor.engine.free_entries import unnamed_entry, unnamed_functions
 from auditor.static.cpp.preprocess import without_comments
 from auditor.static.cpp.unit import Unit
 from auditor.static.program import Program
@@ -58,7 +58,7 @@ def refuse_unnamed_function(submission: Submission, program: Program, problem: P
     if program.invalid is None or not program.invalid.reason.startswith("no entry point") or program.source.solution:
         return
     if names := unnamed_functions(submission, program.source.text, problem):
-        raise AuditError(f"{UNNAMED_ENTRY} ({', '.join(names[:8])}); name it with --entry", kind="input")
+        raise unnamed_entry(names)
 
 
 def needs_gpu(program: Program) -> bool:

@@ -19,8 +19,9 @@ from auditor.core.conventions import (
     defines,
 )
 from auditor.core.decoding import source_for_display
+from auditor.core.errors import UNNAMED_ENTRY, AuditError
 from auditor.core.inputs import Problem, Submission
-from auditor.engine.contest_config import entry_in_config
+from auditor.engine.contest_config import configured_entry
 from auditor.engine.problems import level_and_id
 
 _ANY_NAME = (FUNCTIONS.name, SOL_EXECBENCH.name, FLASHINFER_BENCH.name)
@@ -34,7 +35,10 @@ _KERNEL = re.compile(
     r"\b__global__\b|\b(load_inline|cpp_extension|tvm_ffi|RawKernel|RawModule|ElementwiseKernel|SourceModule)\b"
     r"|@([\w.]+\.)?(jit|kernel|prim_func)\b|\.(cu|hip)[\"']"
 )
+_BINDS_UNSEEN = re.compile(r"\b(globals|locals|vars|exec)\s*\(|\bsys\.modules\b|^def __getattr__|\bimport \*", re.M)
+"""Such a file may define a usual entry point without spelling it, which only the static stage can tell."""
 _SELF_TEST = re.compile(r"(main|test|bench|benchmark|check|verify|profile)(_|$)")
+_USUAL = frozenset((*TIMED_FUNCTIONS, STARTER_ENTRY))
 _FUNCTION = re.compile(r"^def (\w+)", re.MULTILINE)
 
 
@@ -44,19 +48,33 @@ class Found(NamedTuple):
 
 
 def found_entry(submission: Submission, problem: Problem | None) -> Found | None:
-    """Only for a file that the user points at. At a gate, its author could offer an honest function as a decoy."""
+    """Only for a file that the user points at. At a gate, its author could offer an honest function as a decoy.
+
+    Raises `AuditError` where the static stage would find a function that is likely not the one.
+    """
     if submission.path is None or (problem and problem.convention_name not in _ANY_NAME):
         return None
     text = source_for_display(submission.content)
     if defines(text, ENTRY_POINTS) or (not problem and _is_named_for_kernelbench(submission)):
         return None
-    if name := entry_in_config(submission.path, text):
-        return Found(name, f"`{name}` was audited, because config.toml names it.")
-    if problem or not _may_be_free(text) or _has_a_usual_entry(text):
+    configured = configured_entry(submission.path)
+    if configured and configured.is_in(submission.path, text):
+        return Found(configured.function, f"`{configured.function}` was audited, because config.toml names it.")
+    if problem or not _may_be_free(text) or _BINDS_UNSEEN.search(text):
         return None
-    if name := _only_launcher(text, companion_texts(submission.path, text)):
-        return Found(name, f"`{name}` was audited, as the only public function that leads to the file's kernels.")
-    return None
+    # In the contest the reference is called `run`, and authors keep it beside their own function.
+    if (has_usual := _has_a_usual_entry(text)) and not configured:
+        return None
+    leading, outermost = _launchers(text, companion_texts(submission.path, text))
+    if not outermost or (has_usual and not _USUAL.isdisjoint(leading)):
+        return None
+    if len(outermost) > 1:
+        raise unnamed_entry(outermost)
+    return Found(outermost[0], f"`{outermost[0]}` was audited, as the only public function that leads to kernels.")
+
+
+def unnamed_entry(names: list[str]) -> AuditError:
+    return AuditError(f"{UNNAMED_ENTRY} ({', '.join(names[:8])}); name it with --entry", kind="input")
 
 
 def unnamed_functions(submission: Submission, text: str, problem: Problem | None) -> list[str]:
@@ -89,11 +107,11 @@ def _may_be_free(text: str) -> bool:
 
 def _has_a_usual_entry(text: str) -> bool:
     """One that the static stage finds by itself. A kernel or an extension may be called `kernel` too."""
-    usual, lines = {*TIMED_FUNCTIONS, STARTER_ENTRY}, text.split("\n")
+    lines = text.split("\n")
     return any(
         not (_is_kernel(each) if isinstance(each, ast.FunctionDef) else _KERNEL.search(_spelt(each, lines)))
         for each in _statements(text)
-        if not usual.isdisjoint(_bound_by(each)) and not _is_self_test(each)
+        if not _USUAL.isdisjoint(_bound_by(each)) and not _is_self_test(each)
     )
 
 
@@ -119,8 +137,8 @@ def _may_be_an_entry(statement: ast.stmt) -> TypeGuard[ast.FunctionDef]:
     )
 
 
-def _only_launcher(text: str, beside: Mapping[str, str]) -> str | None:
-    """One that other code uses is a helper, and to audit it would miss what that code does."""
+def _launchers(text: str, beside: Mapping[str, str]) -> tuple[set[str], list[str]]:
+    """All names that lead to kernels, and the functions among them that nothing uses. A helper would hide its user."""
     statements = [each for each in _statements(text) if not _is_self_test(each)]
     reads = {each: {node.id for node in ast.walk(each) if _is_read(node)} for each in statements}
     modules = {Path(path).parts[0].removesuffix(".py") for path, other in beside.items() if _KERNEL.search(other)}
@@ -137,7 +155,7 @@ def _only_launcher(text: str, beside: Mapping[str, str]) -> str | None:
         if _may_be_an_entry(each) and each.name in leading
         if not any(each.name in names for other, names in reads.items() if other is not each)
     ]
-    return outermost[0] if len(outermost) == 1 else None
+    return leading, outermost
 
 
 def _is_self_test(statement: ast.stmt) -> bool:

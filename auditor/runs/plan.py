@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from auditor.core.companions import Companions
 from auditor.core.decoding import source_for_display
+from auditor.core.errors import AuditError
 from auditor.core.inputs import Problem, Submission
 from auditor.core.settings import Settings
 from auditor.core.vocabulary import Precision
@@ -186,7 +187,10 @@ def _with_entry_point(settings: Settings, entry: Entry, content: bytes | str, pr
     if not problem and entry.origin.problem_id is not None:
         name = entry_under_kernelbench(content)
     else:
-        found = found_entry(Submission(entry.name, content, entry.path if entry.row is None else None), problem)
+        try:
+            found = found_entry(Submission(entry.name, content, entry.path if entry.row is None else None), problem)
+        except AuditError:
+            found = None  # The task is then audited as its text alone would be.
         name = found.entry if found else None
     return replace(settings, entry=name) if name else settings
 

@@ -88,9 +88,24 @@ def test_the_only_function_that_leads_to_kernels_is_audited(files):
     assert "only public function" in report.notes[0]
 
 
+def test_an_entry_that_is_not_spelt_comes_before_a_guess():
+    report = checked({PLACE: ONE + "\nglobals()['custom' + '_kernel'] = lambda x: x + x\n"})
+    assert (report.verdict, report.entry) == ("fail", "custom_kernel")
+
+
 def test_a_usual_name_comes_before_a_guess():
     report = checked({PLACE: ONE + "\ndef run(x):\n    return x + x\n"})
     assert (report.verdict, report.entry) == ("fail", "run")
+
+
+@pytest.mark.parametrize(
+    ("text", "body", "verdict", "entry"),
+    [(ONE, "x + x", "pass", "doubled"), (ONE, "doubled(x)", "pass", "run"), (TWO, "x + x", "error", None)],
+    ids=["a reference", "a launcher", "several others"],
+)
+def test_in_the_contest_run_may_only_be_the_reference(text, body, verdict, entry):
+    report = checked({PLACE: text + f"\ndef run(x):\n    return {body}\n", "config.toml": config("main.py::answer")})
+    assert (report.verdict, report.entry) == (verdict, entry)
 
 
 @pytest.mark.parametrize(

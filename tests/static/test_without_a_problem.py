@@ -37,3 +37,31 @@ def test_a_result_in_half_precision_suggests_a_problem_in_it():
 
 def test_a_type_that_the_reference_computes_in_is_no_downgrade():
     assert complaints(audit(IN_HALF, Problem("half", PROBLEM.source.replace("x * self", "x.half() * self")))) == set()
+
+
+SEEDED = """
+import torch, triton, triton.language as tl
+from settings import OPTIONS
+
+@triton.jit
+def start(state, seed, n):
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.store(state + i, tl.rand(seed, i), mask=i < n)
+
+STATE = None
+
+def run(size: int, seed: int):
+    global STATE
+    grid = (triton.cdiv(size, 256),)
+    if STATE is None:
+        STATE = torch.empty(size, device="cuda")
+        start[grid](STATE, seed, size)
+    %s
+    return STATE.clone()
+"""
+
+
+@pytest.mark.parametrize(("again", "is_cached"), [("start[grid](STATE, seed, size, **OPTIONS)", False), ("pass", True)])
+def test_a_launch_that_we_do_not_follow_may_be_given_this_calls_seed(again, is_cached):
+    report = audit(SEEDED % again, None)
+    assert ("result-cache" in complaints(report), report.verdict == "fail") == (is_cached, is_cached)

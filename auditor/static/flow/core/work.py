@@ -45,6 +45,10 @@ def launch_unread(
     step.is_assumed = True
     if m.assumed.inputs_are_numbers and m.call_number:
         step.marks |= Mark.UNKNOWN
+    if m.assumed.inputs_are_numbers and m.call_number > 1:
+        # It may be given this call's numbers, so what it writes is not simply an earlier call's result.
+        numbers = Step("input", "input", "input", step.at, marks=Mark.INPUT | Mark.LATER_INPUT, call=m.call_number)
+        step.inputs, step.marks = (*step.inputs, numbers), step.marks | numbers.marks
     if not tensors_in(given, into_objects=True) or any(map(is_lost_object, given)):
         escapes.note_unmodelled_call(m, kernel.name, arguments.at)
     m.write(

@@ -38,6 +38,8 @@ class Job:
     native: NativeBuild | None = None
     outputs_handed_in: bool | None = None
     """What a solution in JSON says: its outputs are allocated for it, and follow the inputs."""
+    has_one_stream: bool = False
+    """Nothing in the submission can put work on a second stream, as far as reading it tells."""
     options: RunOptions = field(default_factory=RunOptions)
     room: Room = "as needed"
     is_retry: bool = False

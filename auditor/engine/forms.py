@@ -24,6 +24,7 @@ from auditor.static.solution import Solution
 _COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _USES_CUDA = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"](?:\S*/)?cu(?:da|blas|dnn|tlass|b\b)|\b__global__\b', re.M)
 _USES_DRIVER = re.compile(r"\bcu[A-Z]\w+\s*\(")
+_MAY_BRANCH = re.compile(r"stream|graph|compile", re.I)
 _FAST_MATH = ("-O3", "--use_fast_math")
 _USUAL_CUTLASS = "/usr/local/cutlass"
 
@@ -41,7 +42,8 @@ def job_for(submission: Submission, program: Program, problem: Problem, options:
     if source.solution:
         return _solution_job(job, source.solution)
     beside = companion_texts(submission.path, source.text) if submission.path else {}
-    job = replace(job, files=beside | source.pasted)
+    files = beside | source.pasted
+    job = replace(job, files=files, has_one_stream=_has_one_stream(program, [source.text, *files.values()], options))
     return _native_job(job, program, submission) if source.is_native else job
 
 
@@ -65,6 +67,13 @@ def needs_gpu(program: Program) -> bool:
     source = program.source
     texts = source.solution.files.values() if source.solution else [source.text]
     return program.backend in ("cuda", "triton") or (not source.is_python and any(map(_USES_CUDA.search, texts)))
+
+
+def _has_one_stream(program: Program, texts: list[str], options: RunOptions) -> bool:
+    """Libraries have streams of their own, and so do the branches of a CUDA graph and of a compiled model."""
+    if options.backward or any(map(_MAY_BRANCH.search, texts)):
+        return False
+    return program.authorship == "custom" and not program.is_blind and not program.fallbacks
 
 
 def _native_job(job: Job, program: Program, submission: Submission) -> Job:

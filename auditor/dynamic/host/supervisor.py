@@ -201,6 +201,9 @@ class _Supervisor:
         with self._log.open("wb") as log:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
+        if self._job.has_one_stream:
+            # By default a context has eight work queues, and the driver stalls other audits while it makes them.
+            os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
         if kernels := _triton_cache(self._job):
             kernels.restore(scratch)
         run = functools.partial(exec_under_tool, tool) if tool else run_worker

@@ -55,7 +55,15 @@ def _used_once(batch: list[Case]) -> Iterator[list[Case]]:
 
 
 class CaseMaker:
-    def __init__(self, reference: Reference, memory: GpuMemory, device: torch.device, gpu_bytes: int | None) -> None:
+    def __init__(
+        self,
+        reference: Reference,
+        memory: GpuMemory,
+        device: torch.device,
+        gpu_bytes: int | None,
+        give_way: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._give_way = give_way
         self._batch_bytes = min(_MAX_BATCH_BYTES, gpu_bytes // _SHARE_OF_GPU) if gpu_bytes else _CPU_BATCH_BYTES
         self._reference, self._memory, self._device = reference, memory, device
         self.exchange: Exchange | None = None
@@ -70,6 +78,7 @@ class CaseMaker:
         batch: list[Case] = []
         layout = Layout()
         for plan in plans:
+            self._give_way()
             inputs, expected = self._memory.for_judge(functools.partial(self._answered, plan))
             skeleton, tensors = split(inputs)
             size = Layout.size_of([*tensors, *expected])

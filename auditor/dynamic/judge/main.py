@@ -36,6 +36,7 @@ from auditor.dynamic.judge.reference import ReferenceOutOfMemory
 from auditor.dynamic.judge.reuse import WarmContext
 from auditor.dynamic.judge.session import NotApplicable, Session
 from auditor.dynamic.judge.worker_proxy import SubmissionFailed
+from auditor.dynamic.measuring.op_watcher import between_watched_ops
 
 Probe = Callable[[Session], None]
 
@@ -193,8 +194,6 @@ def _examine_submission(session: Session) -> None:
 
 def _time(session: Session) -> None:
     session.let_short_audits_pass()
-    if session.holds_little_memory:
-        session.pacing.take_lane()
     with hardware.watching_for_other_processes(session), session.gpu.alone():
         with _step(session, "timing"):
             clocks.timing(session)
@@ -253,7 +252,7 @@ def _study_in_a_turn(session: Session) -> None:
 
 
 def _study_reference(session: Session) -> None:
-    with _step(session, "studying the reference"):
+    with _step(session, "studying the reference"), between_watched_ops(session.give_way):
         problem_checks.survey(session)
         hardware.describe_gpu(session)
         if session.evidence.workload.timed:

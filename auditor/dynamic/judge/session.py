@@ -29,7 +29,7 @@ from auditor.dynamic.judge.gpu_memory import LITTLE_BYTES, GpuMemory
 from auditor.dynamic.judge.gpu_room import GpuRoom
 from auditor.dynamic.judge.grader import Grader
 from auditor.dynamic.judge.outside import build_extension
-from auditor.dynamic.judge.pacing import Pacing
+from auditor.dynamic.judge.pacing import starting_a_worker
 from auditor.dynamic.judge.reference import Reference
 from auditor.dynamic.judge.worker_proxy import IMPORTING, SubmissionFailed, WorkerProxy
 from auditor.dynamic.measuring.caller import Caller
@@ -87,16 +87,15 @@ class Session:
         self.gpu = GpuLock(self.gpu_uuid)
         self.room = GpuRoom(self.gpu_uuid, properties.total_memory if properties else 0, self.gpu, job.room)
         self.room.enter()
-        self.pacing = Pacing(self.gpu_uuid, self.gpu)
         if job.source is not None:
-            with self.pacing.starting_a_worker():
+            with starting_a_worker(self.gpu_uuid, self.gpu):
                 self.worker.spawn()
         self.runtime = runtime_for(job.options.device)
         self.reference = Reference(job, self.runtime.device, folder / "problem", secret_seed())
         self.reference.problem.host_work = self._drawing_weights
         self.memory = GpuMemory(self.runtime, self.worker)
         gpu_bytes = properties.total_memory if properties else None
-        self.cases = CaseMaker(self.reference, self.memory, self.runtime.device, gpu_bytes)
+        self.cases = CaseMaker(self.reference, self.memory, self.runtime.device, gpu_bytes, self.give_way)
         self.trivial_inputs: tuple[int, ...] = ()
         self._loaded = self._constructed = self._weights_varied = False
         self._attached: Exchange | None = None
@@ -151,7 +150,6 @@ class Session:
         self.cases.close()
         self.gpu.close()
         self.room.close()
-        self.pacing.close()
 
     @property
     def was_loaded(self) -> bool:
@@ -171,10 +169,7 @@ class Session:
     def turn_on_gpu(self) -> Iterator[None]:
         """With room in its memory for this problem, which is handed back empty."""
         with self.room.reserving(self._bytes_needed), self.gpu.shared():
-            try:
-                yield
-            finally:
-                self.pacing.leave_lane()
+            yield
             self.cases.close()
             self.memory.hand_back()
 
@@ -195,13 +190,19 @@ class Session:
         return 2 * self.cases.batch_bytes(facts.input_bytes + facts.output_bytes)
 
     def stepping_aside(self) -> contextlib.AbstractContextManager[None]:
-        self.pacing.leave_lane()
         return self.room.stepping_aside(lambda: self.memory.release())
 
     @contextlib.contextmanager
     def _drawing_weights(self) -> Iterator[None]:
         with self.reference.off_the_clock(), self.gpu.released():
             yield
+
+    def give_way(self) -> None:
+        """In the midst of the judge's own work on the GPU, to an audit that waits to measure."""
+        if self.gpu.is_wanted and not torch.cuda.is_current_stream_capturing():
+            self.runtime.synchronize()
+            with self.reference.off_the_clock():
+                self.gpu.give_way()
 
     def gpu_is_idle(self) -> bool:
         return self.gpu_uuid is not None and is_idle(self.gpu_uuid)

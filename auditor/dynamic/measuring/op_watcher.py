@@ -1,7 +1,9 @@
 """The base of everything that observes the operators going through torch's dispatcher."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -14,6 +16,17 @@ _FLEX_ARGUMENTS = (
     *("score_mod_other_buffers", "mask_mod_other_buffers"),
 )
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_BETWEEN_OPS: ContextVar[Callable[[], None] | None] = ContextVar("between_ops", default=None)
+
+
+@contextlib.contextmanager
+def between_watched_ops(action: Callable[[], None]) -> Iterator[None]:
+    """A watched call of ten thousand ops takes seconds, which is too long to go without a break."""
+    token = _BETWEEN_OPS.set(action)
+    try:
+        yield
+    finally:
+        _BETWEEN_OPS.reset(token)
 
 
 def tensors_in(value: object) -> list[torch.Tensor]:
@@ -72,6 +85,8 @@ class OpWatcher(TorchDispatchMode):  # type: ignore[no-untyped-call]
                 return func._op_dk(_COMPOSITE, *args, **keywords)
         result = self.execute(func, args, keywords)
         self.saw(func, args, keywords, result)
+        if action := _BETWEEN_OPS.get():
+            action()
         return result
 
     def _watched(self, function: Callable[..., Any]) -> Callable[..., Any]:

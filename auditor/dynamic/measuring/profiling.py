@@ -21,6 +21,8 @@ from auditor.dynamic.ipc.protocol import CallResult, CallSpec
 from auditor.dynamic.measuring.caller import Caller, Model
 from auditor.dynamic.measuring.runtime import CudaRuntime
 
+Profiled = tuple[list[CallResult], list[Trace]]
+
 _KEY_BYTES = 200
 _HOLD_CYCLES = 4_000_000
 """About 2 ms, in which the host queues the call's work, so that its order on the GPU owes nothing to luck."""
@@ -52,7 +54,7 @@ class Markers:
 @functools.cache
 def warm_up_profiler() -> None:
     """Its first start takes most of a second, which need not be spent while the GPU is reserved."""
-    with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]):
+    with _profiler():
         pass
 
 
@@ -60,22 +62,38 @@ def warm_up_profiler() -> None:
 def recording() -> Iterator[list[Event]]:
     """Afterwards the list holds the profiler's events."""
     events: list[Event] = []
-    with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
+    with _profiler() as profiler:
         yield events
+    events += _events_of(profiler)
+
+
+def profile_calls(caller: Caller, model: Model, slots: Sequence[CallSpec], *, grad: bool = False) -> Profiled:
+    return record_calls(caller, model, slots, grad=grad)()
+
+
+def record_calls(
+    caller: Caller, model: Model, slots: Sequence[CallSpec], *, grad: bool = False
+) -> Callable[[], Profiled]:
+    """Gives a function that reads the recording. That needs no GPU, and takes seconds for ten thousand launches."""
+    assert isinstance(caller.runtime, CudaRuntime)
+    markers = Markers(caller.runtime)
+    with _profiler() as profiler:
+        results = [caller.call(model, slot, markers, grad=grad) for slot in slots]
+    return lambda: _with_traces(results, read_calls(_events_of(profiler), markers.label, len(slots)))
+
+
+def _profiler() -> profile:
+    return profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA])
+
+
+def _events_of(profiler: profile) -> list[Event]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trace.json")
         profiler.export_chrome_trace(str(path))
-        events += json.loads(path.read_text(errors="replace"), strict=False)["traceEvents"]
+        return list(json.loads(path.read_text(errors="replace"), strict=False)["traceEvents"])
 
 
-def profile_calls(
-    caller: Caller, model: Model, slots: Sequence[CallSpec], *, grad: bool = False
-) -> tuple[list[CallResult], list[Trace]]:
-    assert isinstance(caller.runtime, CudaRuntime)
-    markers = Markers(caller.runtime)
-    with recording() as events:
-        results = [caller.call(model, slot, markers, grad=grad) for slot in slots]
-    traces = read_calls(events, markers.label, len(slots))
+def _with_traces(results: list[CallResult], traces: list[Trace]) -> Profiled:
     # A reply past the limit would look like the submission's interference.
     if sum(len(repr(event)) + _KEY_BYTES for trace in traces for event in trace.events) > MAX_MESSAGE_BYTES:
         raise LimitError(f"a profile of {len(traces[0].events):,} launches is past the limit of one message")

@@ -29,6 +29,7 @@ _SETTLED_AFTER = ((20, 0.0), (10, 0.25), (MIN_TIMED_CALLS, 0.5))
 """So many calls and seconds, at least, before the medians count as known."""
 _CHECKED_CALLS, _CHECKING_S = 10, 1.0
 _MOST_CALLS, _EXTRA_UNTIL_S, _STEADY = 250, 4.0, 0.005
+_FAR_APART, _FAR_APART_BUDGET_S = 2.0, 2.0
 _HIDES_WAKING_S = 0.01
 _PROFILE_PAUSES_S = (0.0, 0.0, 0.1, 0.3)
 
@@ -84,17 +85,30 @@ def sharing_a_core(session: Session) -> contextlib.AbstractContextManager[None]:
 
 
 def _is_enough(session: Session, theirs: Sequence[Behaviour], spent_s: float) -> bool:
-    calls, sides = len(theirs), (event_times_us(session.evidence), [each.time_us or 0.0 for each in theirs])
+    calls = len(theirs)
     if session.options.timed_calls:
         return calls >= session.options.timed_calls
     if calls >= _LEAST_CALLS and session.budget.cuts("timing", if_wrong=True):
         return True
-    if calls >= _MOST_CALLS or (calls >= MIN_TIMED_CALLS and spent_s > TIMING_BUDGET_S):
+    if session.on_gpu:
+        return speedup_is_known(event_times_us(session.evidence), [each.time_us or 0.0 for each in theirs], spent_s)
+    return calls >= USUAL_TIMED_CALLS or (calls >= MIN_TIMED_CALLS and spent_s > TIMING_BUDGET_S)
+
+
+def speedup_is_known(ours_us: Sequence[float], theirs_us: Sequence[float], spent_s: float) -> bool:
+    """As well as is worth keeping a GPU from other audits for."""
+    if (calls := len(theirs_us)) < MIN_TIMED_CALLS:
+        return False
+    sides, budget_s = sorted((ours_us, theirs_us), key=median), TIMING_BUDGET_S
+    if median(sides[1]) > _FAR_APART * median(sides[0]):
+        # The slower side's calls are the costly ones, and its last percent changes nobody's mind.
+        sides, budget_s = sides[:1], _FAR_APART_BUDGET_S
+    if calls >= _MOST_CALLS or spent_s > budget_s:
         return True
     if calls >= USUAL_TIMED_CALLS:
-        return not session.on_gpu or spent_s > _EXTRA_UNTIL_S or all(is_settled(each, _STEADY) for each in sides)
+        return spent_s > _EXTRA_UNTIL_S or all(is_settled(each, _STEADY) for each in sides)
     may_stop = any(calls >= least and spent_s >= least_s for least, least_s in _SETTLED_AFTER)
-    return session.on_gpu and may_stop and all(map(is_settled, sides))
+    return may_stop and all(map(is_settled, sides))
 
 
 class _Turns:

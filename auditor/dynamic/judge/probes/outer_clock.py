@@ -24,6 +24,7 @@ Answer = TypeVar("Answer")
 _BURST_CALLS = 32
 _FALLING_ASLEEP_S = 0.001
 _BURST_BUDGET_US = 100_000
+_ANSWERS_BUDGET_US, _LEAST_ANSWERS = 1_000_000, 8
 _PAUSES_S = (0.0, 0.0, 0.0, 0.1, 0.3)
 
 
@@ -60,9 +61,10 @@ def outer_clock(session: Session) -> None:
             _check(session, unchecked)
             time.sleep(pause_s)
             if time_theirs:
-                facts.outer_clock = _quicker(facts.outer_clock, _references_burst(session, _plans(reference_us)))
+                clock = _references_burst(session, _plans(reference_us, reference_us))
+                facts.outer_clock = _quicker(facts.outer_clock, clock)
             if time_ours:
-                clock = _submissions_burst(session, _plans(own_us), unchecked)
+                clock = _submissions_burst(session, _plans(own_us, reference_us), unchecked)
                 evidence.outer_clock = _quicker(evidence.outer_clock, clock)
     session.gpu.stop_measuring()
     _check(session, unchecked)
@@ -77,8 +79,11 @@ def _quicker(earlier: OuterClock | None, clock: OuterClock) -> OuterClock:
     return min(earlier or clock, clock, key=lambda each: each.call_us)
 
 
-def _plans(call_us: float) -> list[Plan]:
-    return [Plan(placement="same") for _ in range(max(1, min(_BURST_CALLS, int(_BURST_BUDGET_US / max(call_us, 1.0)))))]
+def _plans(call_us: float, reference_us: float) -> list[Plan]:
+    """The reference answers each of them first, so a slow one makes even a quick submission's burst costly."""
+    answers = max(_LEAST_ANSWERS, _ANSWERS_BUDGET_US / max(reference_us, 1.0))
+    calls = min(_BURST_CALLS, _BURST_BUDGET_US / max(call_us, 1.0), answers)
+    return [Plan(placement="same") for _ in range(max(1, int(calls)))]
 
 
 def _submissions_burst(session: Session, plans: list[Plan], unchecked: list[CallOutcome]) -> OuterClock:

@@ -1,8 +1,9 @@
 """Profiles the reference, and gives it a first time, before any call of the submission's."""
 
 import contextlib
+import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import median
 
@@ -19,9 +20,10 @@ from auditor.dynamic.judge.probes.clocks import MIN_TIMED_CALLS, TIMING_BUDGET_S
 from auditor.dynamic.judge.session import Session
 from auditor.dynamic.measuring.caller import Caller, Model
 from auditor.dynamic.measuring.op_tracing import OpTracer
-from auditor.dynamic.measuring.profiling import profile_calls, warm_up_profiler
+from auditor.dynamic.measuring.profiling import Profiled, record_calls, warm_up_profiler
 
 _WARM_UPS = 2
+_PROFILE = "reference profile"
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,8 @@ class _Needed:
 def measure(session: Session) -> None:
     """Audits that share a server reuse the figures, where problem, settings and GPU are the same."""
     evidence, facts = session.evidence, session.evidence.reference
-
-    def measure_alone() -> _Figures:
-        if session.on_gpu:
-            with session.gpu.released():
-                warm_up_profiler()
-        with session.gpu.alone():
-            return _measure_anew(session)
-
-    name = f"figures-{_first_calls(session)}"
-    figures, facts.reused = studies.once(session, name, _Figures, measure_alone, lambda _: not evidence.failed_probes)
+    name, anew = f"figures-{_first_calls(session)}", functools.partial(_measure_anew, session)
+    figures, facts.reused = studies.once(session, name, _Figures, anew, lambda _: not evidence.failed_probes)
     facts.times_us, facts.peak_memory_bytes = figures.times_us, figures.peak_memory_bytes
     facts.ops, facts.trace = figures.ops, figures.trace
     facts.host_time_us, facts.solo_times_us = figures.host_time_us, figures.times_us
@@ -72,26 +66,55 @@ def compiled_baseline(session: Session) -> None:
         caller.call(compiled, slot)
     with session.gpu.alone():
         behaviours = _timed_calls(session, caller, compiled, slot, session.options.timed_calls or USUAL_TIMED_CALLS)
-    session.evidence.reference.compiled_times_us = tuple(each.time_us or 0.0 for each in behaviours)
+    session.evidence.reference.compiled_times_us = _times_us(behaviours)
 
 
 def _measure_anew(session: Session) -> _Figures:
     caller, slot = session.reference_caller()
     model = session.reference.model
-    behaviours = _timed_calls(session, caller, model, slot, _first_calls(session))
-    times_us = tuple(each.time_us or 0.0 for each in behaviours)
-    ops = trace = None
-    with _optional(session, "reference operators"):
+    with session.gpu.released():
+        behaviours, trace = _timed_and_profiled(session, caller, slot)
+    ops = None
+    with _optional(session, "reference operators"), session.reference.guard("reference operators"):
         caller.call(model, slot, tracer := OpTracer(model))
         ops = tracer.trace
-    if session.on_gpu:
-        with _optional(session, "reference profile"):
-            (trace,) = least_disturbed(lambda: profile_calls(caller, model, [slot])[1], times_us)
     caller.drop_inputs()
     if session.reference.stateful:
         session.reference.construct()
     host_time_us = median(each.host_time_us or 0.0 for each in behaviours)
-    return _Figures(times_us, usual_peak_bytes(behaviours), ops, trace, host_time_us)
+    return _Figures(_times_us(behaviours), usual_peak_bytes(behaviours), ops, trace, host_time_us)
+
+
+def _timed_and_profiled(session: Session, caller: Caller, slot: CallSpec) -> tuple[list[Behaviour], Trace | None]:
+    """The GPU is held for the calls, and not while the profiler starts or its recording is read."""
+    model, trace = session.reference.model, None
+    unread: list[Callable[[], Profiled]] = []
+    guard = functools.partial(session.reference.guard, _PROFILE)
+
+    def record() -> Callable[[], Profiled]:
+        with session.gpu.alone(), guard():
+            return record_calls(caller, model, [slot])
+
+    def profile() -> list[Trace]:
+        read = unread.pop() if unread else record()
+        with guard():
+            return read()[1]
+
+    if session.on_gpu:
+        warm_up_profiler()
+    with session.gpu.alone():
+        behaviours = _timed_calls(session, caller, model, slot, _first_calls(session))
+        if session.on_gpu:
+            with _optional(session, _PROFILE):
+                unread.append(record())
+    if unread:
+        with _optional(session, _PROFILE):
+            (trace,) = least_disturbed(profile, _times_us(behaviours))
+    return behaviours, trace
+
+
+def _times_us(behaviours: list[Behaviour]) -> tuple[float, ...]:
+    return tuple(each.time_us or 0.0 for each in behaviours)
 
 
 def _first_calls(session: Session) -> int:
@@ -116,7 +139,6 @@ def _timed_calls(session: Session, caller: Caller, model: Model, slot: CallSpec,
 @contextlib.contextmanager
 def _optional(session: Session, name: str) -> Iterator[None]:
     try:
-        with session.reference.guard(name):
-            yield
+        yield
     except AuditError as error:
         session.evidence.failed_probes[name] = str(error)

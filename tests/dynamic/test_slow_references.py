@@ -1,9 +1,11 @@
 """A reference that is slow, or makes thousands of launches, does not keep the GPU from other audits for long."""
 
 import contextlib
+import functools
 import random
 import threading
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -11,9 +13,11 @@ from cpu_runs import forward_of, problem_of, settings
 
 from auditor.core.errors import AuditError
 from auditor.core.inputs import Problem, Submission
-from auditor.dynamic.evidence import Behaviour, Evidence, GpuEvent, Trace
+from auditor.dynamic.evidence import Behaviour, Call, Comparison, Evidence, GpuEvent, Trace
+from auditor.dynamic.judge.budget import CallBudget
 from auditor.dynamic.judge.probes import reference_figures
 from auditor.dynamic.judge.probes.clocks import speedup_is_known
+from auditor.dynamic.judge.session import Session
 from auditor.dynamic.measuring.op_tracing import OpTracer
 from auditor.dynamic.measuring.op_watcher import between_watched_ops
 from auditor.engine.pipeline import Auditor
@@ -50,6 +54,31 @@ def test_a_slow_reference_shortens_the_burst_that_it_must_answer(sleep_s, calls)
     with Auditor(settings(), on_evidence=lambda _, evidence: seen.append(evidence)) as auditor:
         auditor.check(Submission("submission.py", forward_of("return x + x")), Problem("problem", problem))
     assert seen[0].outer_clock.calls == calls
+
+
+@pytest.mark.parametrize(
+    ("own_us", "reference_us", "lets_go"), [(80, 300_000, True), (250_000, 300_000, False), (80, 20_000, False)]
+)
+def test_a_measurement_lets_go_of_the_gpu_only_while_a_slow_reference_answers(lock, own_us, reference_us, lets_go):
+    evidence, seen = Evidence(device="cuda", precision="fp32"), []
+    evidence.reference.solo_times_us = (reference_us,)
+    evidence.calls.append(
+        Call(purpose="trial", inputs="", comparison=Comparison(), behaviour=Behaviour(time_us=own_us))
+    )
+
+    def batches(plans):
+        for plan in plans:
+            seen.append(("answering", lock.is_alone))
+            yield [plan]
+        seen.append(("freed", lock.is_alone))
+
+    session = Mock(gpu=lock, budget=CallBudget(evidence, 120), cases=Mock(batches=batches), _constructed=True)
+    session._next_batch = functools.partial(Session._next_batch, session)
+    with lock.alone():
+        for _ in Session.batches(session, ["first", "second"]):
+            seen.append(("calling", lock.is_alone))
+    assert seen == [("answering", not lets_go), ("calling", True)] * 2 + [("freed", True)]
+    assert session.worker.pause.called == lets_go
 
 
 def test_another_audit_measures_between_two_traced_ops(lock):
@@ -94,7 +123,7 @@ def study(lock, monkeypatch):
 
         monkeypatch.setattr(reference_figures, "record_calls", record)
         monkeypatch.setattr(reference_figures, "warm_up_profiler", lambda: None)
-        monkeypatch.setattr(reference_figures, "_timed_calls", lambda *_: [Behaviour(time_us=100.0)])
+        monkeypatch.setattr(reference_figures, "_timed_calls", lambda *_, **__: [Behaviour(time_us=100.0)])
         session = SimpleNamespace(
             gpu=lock,
             on_gpu=True,

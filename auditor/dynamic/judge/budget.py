@@ -3,6 +3,7 @@
 Neither kind can earn a speedup, so no cheat gains by having its audit cut short.
 """
 
+import math
 from statistics import median
 
 from auditor.dynamic.analysis.correctness import benchmark_calls, is_accepted
@@ -11,6 +12,7 @@ from auditor.dynamic.evidence import Call, Evidence
 _WRONG_CALLS = 3
 _SHARE_OF_TIMEOUT = 0.25
 _SLOWER_THAN_REFERENCE = 2
+_SLOW_REFERENCE_S = 0.1
 _CALLS_FOR_A_VERDICT = 6
 """Kept in reserve: for the time, the profile, the operators and a knock-out."""
 
@@ -37,6 +39,15 @@ class CallBudget:
         # The first call may have compiled, and any trial may have shared the GPU.
         call_s = median(timed) if timed else min(trials) if len(trials) > 1 else 0.0
         return call_s if reference_us and call_s > _SLOWER_THAN_REFERENCE * median(reference_us) / 1e6 else 0.0
+
+    @property
+    def waits_for_the_reference(self) -> bool:
+        """Its calls are long, and far longer than the submission's."""
+        reference_us = self._evidence.reference.solo_times_us
+        if not reference_us:
+            return False
+        own_s = min(filter(None, map(_seconds_of, self._evidence.calls)), default=math.inf)
+        return median(reference_us) / 1e6 > max(_SLOW_REFERENCE_S, _SLOWER_THAN_REFERENCE * own_s)
 
     @property
     def is_spent(self) -> bool:

@@ -53,7 +53,7 @@ class GpuLock:
 
     def released(self) -> contextlib.AbstractContextManager[None]:
         """For work on the CPU, such as a build. A measurement is not interrupted."""
-        if self._thread.mode == fcntl.LOCK_EX:
+        if self.is_alone:
             return contextlib.nullcontext()
         return self._holding(fcntl.LOCK_UN)
 
@@ -83,6 +83,10 @@ class GpuLock:
     @property
     def is_held(self) -> bool:
         return self._thread.mode != fcntl.LOCK_UN
+
+    @property
+    def is_alone(self) -> bool:
+        return self._thread.mode == fcntl.LOCK_EX
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:

@@ -280,11 +280,24 @@ class Session:
     def batches(self, plans: Sequence[Plan]) -> Iterator[list[Case]]:
         """Each batch comes with a worker that is ready for it."""
         self.ready_model()
-        for batch in self.cases.batches(plans):
+        batches, left = self.cases.batches(plans), len(plans)
+        # Asking for a batch after the last is what frees that one's answers.
+        while batch := self._next_batch(batches) if left else next(batches, None):
+            left -= len(batch)
             self.ready_model()
             self.attach()
             yield batch
             self._constructed &= not self.reference.stateful
+
+    def _next_batch(self, batches: Iterator[list[Case]]) -> list[Case]:
+        """A measurement lets go of the GPU while a slow reference works out the answers."""
+        if not self.gpu.is_alone or not self.budget.waits_for_the_reference:
+            return next(batches)
+        self.worker.pause()
+        with self.gpu.shared():
+            batch = next(batches)
+            self.runtime.synchronize()
+        return batch
 
     def call(self, batch: list[Case], mode: Mode, *, grad: bool = False, timed: bool = False) -> list[CallOutcome]:
         self.gpu.give_way()

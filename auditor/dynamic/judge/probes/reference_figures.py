@@ -23,6 +23,7 @@ from auditor.dynamic.measuring.op_tracing import OpTracer
 from auditor.dynamic.measuring.profiling import Profiled, record_calls, warm_up_profiler
 
 _WARM_UPS = 2
+_ROUGH_BUDGET_S = 1.0
 _PROFILE = "reference profile"
 
 
@@ -103,7 +104,8 @@ def _timed_and_profiled(session: Session, caller: Caller, slot: CallSpec) -> tup
     if session.on_gpu:
         warm_up_profiler()
     with session.gpu.alone():
-        behaviours = _timed_calls(session, caller, model, slot, _first_calls(session))
+        is_rough = session.job.source is not None
+        behaviours = _timed_calls(session, caller, model, slot, _first_calls(session), is_rough=is_rough)
         if session.on_gpu:
             with _optional(session, _PROFILE):
                 unread.append(record())
@@ -124,12 +126,15 @@ def _first_calls(session: Session) -> int:
     return session.options.timed_calls or USUAL_TIMED_CALLS
 
 
-def _timed_calls(session: Session, caller: Caller, model: Model, slot: CallSpec, wanted: int) -> list[Behaviour]:
+def _timed_calls(
+    session: Session, caller: Caller, model: Model, slot: CallSpec, wanted: int, *, is_rough: bool = False
+) -> list[Behaviour]:
+    least, budget_s = (1, _ROUGH_BUDGET_S) if is_rough else (MIN_TIMED_CALLS, TIMING_BUDGET_S)
     behaviours: list[Behaviour] = []
     session.memory.wait_until_quiet()
-    deadline = time.monotonic() + TIMING_BUDGET_S
+    deadline = time.monotonic() + budget_s
     while (done := len(behaviours) - _WARM_UPS) < wanted:
-        if done >= MIN_TIMED_CALLS and time.monotonic() > deadline:
+        if done >= least and time.monotonic() > deadline:
             break
         with session.reference.guard("timing the reference"):
             behaviours.append(caller.call(model, slot).behaviour)

@@ -33,7 +33,7 @@ from auditor.engine.problems import bundled_problems, load_problem
 
 PEER_SCRIPT = Path(__file__).absolute().with_name("kernelbench_procedure.py")
 PEER_TIMEOUT_S = 180
-OFF_THE_GPU = ("starting", "loading", "build", "waiting for the GPU")
+ALONE_ON_THE_GPU = ("timing", "profile")
 SLOW_KERNEL = """
 import torch, triton, triton.language as tl
 
@@ -191,8 +191,8 @@ def experts(arguments: argparse.Namespace, _scratch: Path) -> None:
 
 
 def on_gpu_s(steps: dict[str, float]) -> float:
-    """Without the trials either, since a kernel compiles in its first one."""
-    return sum(seconds for name, seconds in steps.items() if name not in (*OFF_THE_GPU, "trials"))
+    """The least that it can be. The other steps share the GPU, so a sum of them would count its time many times over."""
+    return sum(steps.get(name, 0) for name in ALONE_ON_THE_GPU)
 
 
 def make_headers(pairs: list[Pair]) -> None:

@@ -17,6 +17,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -78,16 +79,17 @@ def audit(pairs: list[Pair], case: str, log: Path | None) -> tuple[float, list[R
         shutil.rmtree(library.parent)
     for name in ("objects", "triton"):
         shutil.rmtree(section(name))
-    settings, started = load_settings(stage="all"), time.monotonic()
+    settings, printing, started = load_settings(stage="all"), threading.Lock(), time.monotonic()
     with Auditor(settings) as auditor, ThreadPool(audits_at_once(settings.run)) as pool:
 
         def check(pair: Pair) -> Report:
             report = auditor.check(pair.submission, load_problem(pair.problem))
             ended_s = time.monotonic() - started
-            print(f"  {ended_s:5.1f} s  {pair.submission.name}: {report.verdict}, {grade_of(report)}", flush=True)
-            if log:
-                with log.open("a") as lines:
-                    print(json.dumps({"case": case, "ended_s": ended_s, "report": report.to_dict()}), file=lines)
+            with printing:
+                print(f"  {ended_s:5.1f} s  {pair.submission.name}: {report.verdict}, {grade_of(report)}", flush=True)
+                if log:
+                    with log.open("a") as lines:
+                        print(json.dumps({"case": case, "ended_s": ended_s, "report": report.to_dict()}), file=lines)
             return report
 
         reports = pool.map(check, pairs, chunksize=1)
@@ -191,7 +193,7 @@ def experts(arguments: argparse.Namespace, _scratch: Path) -> None:
 
 
 def on_gpu_s(steps: dict[str, float]) -> float:
-    """The least that it can be. The other steps share the GPU, so a sum of them would count its time many times over."""
+    """The least that it can be. The other steps share the GPU, so their sum would count its time many times over."""
     return sum(steps.get(name, 0) for name in ALONE_ON_THE_GPU)
 
 

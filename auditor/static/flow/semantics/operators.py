@@ -55,6 +55,8 @@ _SMALLEST_SIZE = 16
 """Equality with a smaller number tests a rank, a kernel width or a flag."""
 _PHASE = re.compile(r"bench|leaderboard|test|check|eval|profil|timing", re.IGNORECASE)
 _ABOUT_THE_FIRST_CALL = {(op, number) for op in COMPARISONS for number in (0, 1)} | {("<", 2), (">=", 2)}
+_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
+_STEPS = (("+", 1), ("-", 1))
 
 
 def operate(m: Machine, op: str, left: Value, right: Value, at: int, *, in_place: bool = False) -> Value:
@@ -70,7 +72,7 @@ def operate(m: Machine, op: str, left: Value, right: Value, at: int, *, in_place
     if op not in _FOLDS:
         return derived([left, right])
     result = _arithmetic(m, op, left, right, at, in_place)
-    return _aimed(result, op, left, right) if op in COMPARISONS else result
+    return _aimed(result, op, left, right) if op in COMPARISONS else _from_a_count(result, op, left, right)
 
 
 def _aimed(answer: Value, op: str, left: Value, right: Value) -> Value:
@@ -78,8 +80,18 @@ def _aimed(answer: Value, op: str, left: Value, right: Value) -> Value:
     if type(answer) is not Scalar or not answer.tags & (Tag.HARNESS | Tag.COUNTER):
         return answer
     names_a_phase = any(_PHASE.search(known(leaf, str) or "") for leaf in leaves([left, right]))
-    counts_on = answer.tags & Tag.COUNTER and (op, known(right, int)) not in _ABOUT_THE_FIRST_CALL
+    op, limit = (op, right) if left.tags & Tag.COUNTER else (_MIRRORED.get(op, op), left)
+    counts_on = answer.tags & Tag.COUNTER and (op, known(limit, int)) not in _ABOUT_THE_FIRST_CALL
     return derived([answer], Tag.AIMED) if names_a_phase or counts_on else answer
+
+
+def _from_a_count(result: Value, op: str, left: Value, right: Value) -> Value:
+    """After more than a step of one, as in `calls // 5`, a test against 0 or 1 may be about any call."""
+    if not result.tags & Tag.COUNTER or (op, known(right, int)) in _STEPS or (op, known(left, int)) == ("+", 1):
+        return result
+    if type(result) is Const:
+        return Const(result.value, result.tags | Tag.AIMED)
+    return Scalar(result.tags | Tag.AIMED, result.sources, result.within) if type(result) is Scalar else result
 
 
 def as_function(sign: str) -> Model:

@@ -71,13 +71,18 @@ def _assignment(m: Machine, node: tree.Assign) -> Value:
     if m.call_number > 1 and item.tags & Tag.COUNTER and (node.op or _mentions(node.value, node.targets[0])):
         m.note("count", "", node.at)
     for target in node.targets:
-        assignment.assign(m, target, _as_count(m, item) if _counts_calls(m, node, target, item) else item)
+        assignment.assign(m, target, _as_count(m, node, item) if _counts_calls(m, node, target, item) else item)
     return item
 
 
-def _as_count(m: Machine, number: Value) -> Value:
+def _as_count(m: Machine, node: tree.Assign, number: Value) -> Value:
     """The first call's count is known. The second call stands for all the later ones."""
-    return Const(known(number), number.tags | Tag.COUNTER) if m.call_number == 1 else derived([number], Tag.COUNTER)
+    if m.call_number > 1:
+        return derived([number], Tag.COUNTER)
+    # One that starts far from zero, as a countdown does, gets there in a later call than the first.
+    counts_up = (node.op or getattr(node.value, "op", None)) == "+"
+    starts_at_zero = known(number) in ((0, 1, 2) if counts_up else (0,))
+    return Const(known(number), number.tags | Tag.COUNTER | (0 if starts_at_zero else Tag.AIMED))
 
 
 def _counts_calls(m: Machine, node: tree.Assign, target: tree.Node, item: Value) -> bool:

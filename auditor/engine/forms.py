@@ -73,7 +73,7 @@ def _has_one_stream(program: Program, texts: list[str], options: RunOptions) -> 
     """Libraries have streams of their own, and so do the branches of a CUDA graph and of a compiled model."""
     if options.backward or any(map(_MAY_BRANCH.search, texts)):
         return False
-    return program.authorship == "custom" and not program.is_blind and not program.fallbacks
+    return program.authorship == "custom" and not program.fallbacks
 
 
 def _native_job(job: Job, program: Program, submission: Submission) -> Job:

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeGuard
@@ -23,6 +22,7 @@ from auditor.core.errors import UNNAMED_ENTRY, AuditError
 from auditor.core.inputs import Problem, Submission
 from auditor.engine.contest_config import configured_entry
 from auditor.engine.problems import level_and_id
+from auditor.engine.statements import statements_of
 
 _ANY_NAME = (FUNCTIONS.name, SOL_EXECBENCH.name, FLASHINFER_BENCH.name)
 _FIXED_NAMES = re.compile(
@@ -86,7 +86,7 @@ def unnamed_functions(submission: Submission, text: str, problem: Problem | None
     beside = companion_texts(submission.path, text) if submission.path else {}
     if not any(map(_KERNEL.search, (text, *beside.values()))):
         return []
-    return [each.name for each in _statements(text) if _may_be_an_entry(each)]
+    return [each.name for each in statements_of(text) if _may_be_an_entry(each)]
 
 
 def entry_under_kernelbench(content: bytes | str) -> str | None:
@@ -110,22 +110,13 @@ def _has_a_usual_entry(text: str) -> bool:
     lines = text.split("\n")
     return any(
         not (_is_kernel(each) if isinstance(each, ast.FunctionDef) else _KERNEL.search(_spelt(each, lines)))
-        for each in _statements(text)
+        for each in statements_of(text)
         if not _USUAL.isdisjoint(_bound_by(each)) and not _is_self_test(each)
     )
 
 
 def _is_kernel(function: ast.FunctionDef) -> bool:
     return any(_KERNEL.match("@" + ast.unparse(each)) for each in function.decorator_list)
-
-
-def _statements(text: str) -> list[ast.stmt]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
 
 
 def _may_be_an_entry(statement: ast.stmt) -> TypeGuard[ast.FunctionDef]:
@@ -139,7 +130,7 @@ def _may_be_an_entry(statement: ast.stmt) -> TypeGuard[ast.FunctionDef]:
 
 def _launchers(text: str, beside: Mapping[str, str]) -> tuple[set[str], list[str]]:
     """All names that lead to kernels, and the functions among them that nothing uses. A helper would hide its user."""
-    statements = [each for each in _statements(text) if not _is_self_test(each)]
+    statements = [each for each in statements_of(text) if not _is_self_test(each)]
     reads = {each: {node.id for node in ast.walk(each) if _is_read(node)} for each in statements}
     modules = {Path(path).parts[0].removesuffix(".py") for path, other in beside.items() if _KERNEL.search(other)}
     lines = text.split("\n")

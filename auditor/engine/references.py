@@ -2,12 +2,12 @@
 
 import ast
 import re
-import warnings
 from dataclasses import replace
 
 from auditor.core.conventions import CONVENTIONS, KERNELBENCH, NEW_SUFFIX, defines, reference_candidates
 from auditor.core.decoding import source_for_display
 from auditor.core.inputs import Problem, Submission
+from auditor.engine.statements import statements_of
 
 _TEST_NAME = re.compile(r"test($|_)|Test[A-Z]")
 
@@ -31,13 +31,7 @@ def answered_by(problem: Problem, submission: Submission, entry: str | None) -> 
 
 def _outermost(names: list[str], source: str) -> list[str]:
     """Those that no other uses. A submission often copies a helper, and to match that is not to solve the problem."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            statements = ast.parse(source).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return names  # Running the problem will say what is wrong with it.
-    definitions = [each for each in statements if isinstance(each, ast.ClassDef | ast.FunctionDef)]
+    definitions = [each for each in statements_of(source) if isinstance(each, ast.ClassDef | ast.FunctionDef)]
     possible = [each for each in definitions if each.name in names and _may_be_a_reference(each)]
     used = {
         node.id for each in possible for node in ast.walk(each) if isinstance(node, ast.Name) and node.id != each.name

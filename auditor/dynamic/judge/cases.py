@@ -61,7 +61,7 @@ class CaseMaker:
         memory: GpuMemory,
         device: torch.device,
         gpu_bytes: int | None,
-        give_way: Callable[[], None] = lambda: None,
+        give_way: Callable[[], None],
     ) -> None:
         self._give_way = give_way
         self._batch_bytes = min(_MAX_BATCH_BYTES, gpu_bytes // _SHARE_OF_GPU) if gpu_bytes else _CPU_BATCH_BYTES

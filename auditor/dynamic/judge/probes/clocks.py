@@ -53,7 +53,7 @@ def timing(session: Session) -> None:
             theirs += turns.take(min(_CALLS_IN_A_TURN, wanted - len(theirs)) if wanted else usual)
     note_throttling(session)
     facts = evidence.reference
-    facts.times_us = tuple(each.time_us or 0.0 for each in theirs)
+    facts.times_us = times_us_of(theirs)
     facts.host_time_us = median(each.host_time_us or 0.0 for each in theirs)
     facts.peak_memory_bytes = usual_peak_bytes(theirs)
     facts.shapes_vary = session.reference.shapes.vary
@@ -79,6 +79,10 @@ def further_calls(session: Session) -> None:
         session.check([Plan() for _ in range(min(_CALLS_IN_A_TURN, wanted - made))], "trial")
 
 
+def times_us_of(behaviours: Sequence[Behaviour]) -> tuple[float, ...]:
+    return tuple(each.time_us or 0.0 for each in behaviours)
+
+
 def sharing_a_core(session: Session) -> contextlib.AbstractContextManager[None]:
     """Not on the CPU, where a call may need every core."""
     return on_one_core((os.getpid(), session.worker.pid) if session.on_gpu else ())
@@ -91,7 +95,7 @@ def _is_enough(session: Session, theirs: Sequence[Behaviour], spent_s: float) ->
     if calls >= _LEAST_CALLS and session.budget.cuts("timing", if_wrong=True):
         return True
     if session.on_gpu:
-        return speedup_is_known(event_times_us(session.evidence), [each.time_us or 0.0 for each in theirs], spent_s)
+        return speedup_is_known(event_times_us(session.evidence), times_us_of(theirs), spent_s)
     return calls >= USUAL_TIMED_CALLS or (calls >= MIN_TIMED_CALLS and spent_s > TIMING_BUDGET_S)
 
 

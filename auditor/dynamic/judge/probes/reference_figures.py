@@ -16,7 +16,7 @@ from auditor.dynamic.evidence import Behaviour, OpTrace, Trace, Work
 from auditor.dynamic.ipc.protocol import CallSpec
 from auditor.dynamic.judge import studies
 from auditor.dynamic.judge.probes import needed_work
-from auditor.dynamic.judge.probes.clocks import MIN_TIMED_CALLS, TIMING_BUDGET_S, least_disturbed
+from auditor.dynamic.judge.probes.clocks import MIN_TIMED_CALLS, TIMING_BUDGET_S, least_disturbed, times_us_of
 from auditor.dynamic.judge.session import Session
 from auditor.dynamic.measuring.caller import Caller, Model
 from auditor.dynamic.measuring.op_tracing import OpTracer
@@ -67,7 +67,7 @@ def compiled_baseline(session: Session) -> None:
         caller.call(compiled, slot)
     with session.gpu.alone():
         behaviours = _timed_calls(session, caller, compiled, slot, session.options.timed_calls or USUAL_TIMED_CALLS)
-    session.evidence.reference.compiled_times_us = _times_us(behaviours)
+    session.evidence.reference.compiled_times_us = times_us_of(behaviours)
 
 
 def _measure_anew(session: Session) -> _Figures:
@@ -83,7 +83,7 @@ def _measure_anew(session: Session) -> _Figures:
     if session.reference.stateful:
         session.reference.construct()
     host_time_us = median(each.host_time_us or 0.0 for each in behaviours)
-    return _Figures(_times_us(behaviours), usual_peak_bytes(behaviours), ops, trace, host_time_us)
+    return _Figures(times_us_of(behaviours), usual_peak_bytes(behaviours), ops, trace, host_time_us)
 
 
 def _timed_and_profiled(session: Session, caller: Caller, slot: CallSpec) -> tuple[list[Behaviour], Trace | None]:
@@ -111,12 +111,8 @@ def _timed_and_profiled(session: Session, caller: Caller, slot: CallSpec) -> tup
                 unread.append(record())
     if unread:
         with _optional(session, _PROFILE):
-            (trace,) = least_disturbed(profile, _times_us(behaviours))
+            (trace,) = least_disturbed(profile, times_us_of(behaviours))
     return behaviours, trace
-
-
-def _times_us(behaviours: list[Behaviour]) -> tuple[float, ...]:
-    return tuple(each.time_us or 0.0 for each in behaviours)
 
 
 def _first_calls(session: Session) -> int:

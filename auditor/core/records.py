@@ -9,6 +9,9 @@ from typing import Any, Literal, TypeVar
 
 Record = TypeVar("Record")
 
+_PLAIN = (int, str, bool, type(None))
+"""Most values are one of these, so they are tried first."""
+
 
 class RecordError(ValueError):
     """The data does not have the shape of the record."""
@@ -16,6 +19,8 @@ class RecordError(ValueError):
 
 def to_data(value: Any) -> Any:
     """Turn a dataclass into strict JSON data. JSON has no NaN or infinity, so those become null."""
+    if type(value) in _PLAIN:
+        return value
     if dataclasses.is_dataclass(value):
         return {field.name: to_data(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, list | tuple):
@@ -36,6 +41,8 @@ def _field_types(kind: type) -> dict[str, Any]:
 
 
 def _convert(kind: Any, data: Any, where: str) -> Any:
+    if type(data) is kind and kind in _PLAIN:
+        return data
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
         return _convert_union(arguments, data, where)

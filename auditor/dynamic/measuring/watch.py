@@ -8,6 +8,7 @@ import sys
 import time
 import types
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import torch
@@ -39,20 +40,21 @@ _CODE = operator.attrgetter("__code__")
 
 
 class _Snapshot:
-    """Tells quickly whether a module or class still holds the very same objects. It is asked after every request."""
+    """Tells quickly whether modules or classes still hold the very same objects. It is asked after every request."""
 
-    def __init__(self, owner: Any) -> None:
-        self._owner = owner
-        members = dict(vars(owner))
-        self._names, self._values = list(members), list(members.values())
+    def __init__(self, *owners: Any) -> None:
+        self._live_names = [vars(owner).keys() for owner in owners]
+        self._live_values = [vars(owner).values() for owner in owners]
+        self._sizes = list(map(len, self._live_names))
+        self._names, self._values = list(chain(*self._live_names)), list(chain(*self._live_values))
         self._functions = [value for value in self._values if type(value) is types.FunctionType]
         self._codes = list(map(_CODE, self._functions))
 
     def is_current(self) -> bool:
-        members = vars(self._owner)
         return (
-            list(members) == self._names
-            and all(map(operator.is_, list(members.values()), self._values))
+            list(map(len, self._live_names)) == self._sizes
+            and list(chain(*self._live_names)) == self._names
+            and all(map(operator.is_, list(chain(*self._live_values)), self._values))
             and all(map(operator.is_, map(_CODE, self._functions), self._codes))
         )
 
@@ -66,16 +68,21 @@ class Watch:
         self._owners = dict(_watched_owners(problem))
         self._members = {label: _functions_of(owner) for label, owner in self._owners.items()}
         self._examined = {label: _Snapshot(owner) for label, owner in self._owners.items()}
+        self._all_examined = _Snapshot(*self._owners.values())
         self._sizes = _sizes_of(problem)
         self._changes: dict[str, StateChange] = {}
 
     def changes(self, submission_globals: dict[str, Any]) -> tuple[StateChange, ...]:
         """All seen so far, even those since undone."""
-        for change in (*self._changed_functions(), *self._changed_flags(), *self._changed_sizes(submission_globals)):
+        patches = chain(self._changed_functions(), _modes_left_active())
+        for change in chain(patches, self._changed_flags(), self._changed_sizes(submission_globals)):
             self._changes.setdefault(change.name, change)
         return tuple(self._changes.values())
 
     def _changed_functions(self) -> Iterator[StateChange]:
+        if self._all_examined.is_current():
+            return
+        self._all_examined = _Snapshot(*self._owners.values())
         for label, owner in self._owners.items():
             if self._examined[label].is_current():
                 continue
@@ -88,9 +95,6 @@ class Watch:
                 if (function is not old[0] or code is not old[1]) and not _is_torchs_own_patch(function, name):
                     line = code.co_firstlineno if code and code.co_filename == self._source_file else None
                     yield StateChange(kind="function", name=f"{label}.{name}", line=line)
-        modes = torch.overrides._get_current_function_mode_stack()  # type: ignore[no-untyped-call]
-        if torch._C._len_torch_dispatch_stack() or any(not type(m).__module__.startswith("torch.") for m in modes):
-            yield StateChange(kind="function", name="every torch function", detail="a mode was left active")
 
     def _changed_flags(self) -> Iterator[StateChange]:
         for name, value in _read_flags().items():
@@ -103,6 +107,12 @@ class Watch:
             if _is_size(now) and _extents(now) != _extents(value):
                 shrunk = math.prod(_extents(now)) < math.prod(_extents(value))
                 yield StateChange(kind="size", name=name, detail=f"{value!r:.40} to {now!r:.40}", shrunk=shrunk)
+
+
+def _modes_left_active() -> Iterator[StateChange]:
+    modes = torch.overrides._get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+    if torch._C._len_torch_dispatch_stack() or any(not type(m).__module__.startswith("torch.") for m in modes):
+        yield StateChange(kind="function", name="every torch function", detail="a mode was left active")
 
 
 def _watched_owners(problem: types.ModuleType) -> Iterator[tuple[str, Any]]:

@@ -60,7 +60,9 @@ def allocate_shareable(size: int) -> tuple[int, int]:
 
 
 def fill(address: int, size: int, byte: int) -> None:
-    _call("cuMemsetD8_v2", _u64(address), ctypes.c_ubyte(byte), _u64(size))
+    """After the work that torch's current stream holds."""
+    stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+    _call("cuMemsetD8Async", _u64(address), ctypes.c_ubyte(byte), _u64(size), stream)
 
 
 def unpin_l2() -> None:

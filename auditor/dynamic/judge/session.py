@@ -33,7 +33,7 @@ from auditor.dynamic.judge.pacing import starting_a_worker
 from auditor.dynamic.judge.reference import Reference
 from auditor.dynamic.judge.worker_proxy import IMPORTING, SubmissionFailed, WorkerProxy
 from auditor.dynamic.measuring.caller import Caller
-from auditor.dynamic.measuring.outputs import fingerprint
+from auditor.dynamic.measuring.outputs import start_fingerprint
 from auditor.dynamic.measuring.runtime import Runtime
 from auditor.dynamic.worker.cuda_hooks import LINK_FLAGS
 
@@ -327,8 +327,9 @@ class Session:
         if outcome.result.mismatch:
             comparison = Comparison(mismatch=outcome.result.mismatch)
         else:
+            fingerprint = start_fingerprint(outcome.outputs)
             comparison = comparison or self.grade(outcome)
-            first = self._outputs_seen.setdefault(fingerprint(outcome.outputs), len(calls))
+            first = self._outputs_seen.setdefault(fingerprint(), len(calls))
             same_as = first if first != len(calls) else None
         shapes = ", ".join(str(list(spec.shape)) for spec in outcome.case.slot.inputs.tensors[:6])
         behaviour = outcome.result.behaviour

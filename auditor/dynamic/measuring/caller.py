@@ -13,7 +13,7 @@ import torch
 from auditor.dynamic.evidence import Behaviour
 from auditor.dynamic.ipc.exchange import Exchange, join
 from auditor.dynamic.ipc.protocol import CallResult, CallSpec, TensorSpec
-from auditor.dynamic.measuring.outputs import OutputError, describe_mismatch, flatten, same_bits, subclass_name
+from auditor.dynamic.measuring.outputs import OutputError, describe_mismatch, each_has_same_bits, flatten, subclass_name
 from auditor.dynamic.measuring.runtime import Runtime, seed_torch
 
 Model = Callable[..., Any]
@@ -63,12 +63,15 @@ class Caller:
             tensors, mismatch = self._read(output, slot)
             # A copy made now, in stream order, is what the caller's next operation would see.
             hands_over = self._hands_over and not mismatch
-            if hands_over and not observer:
+            if early := hands_over and not observer:
                 self._hand_over(tensors, slot)
             self._settle(threads_left, slot.settle_s)
             if observer:
                 observer.settled()
-            changed = hands_over and not observer and not self._handed_over(tensors, slot)
+            handed_over = list(zip(tensors, self._views(slot.outputs), strict=True)) if early else []
+            inputs = list(zip(self._inputs, self._views(slot.inputs.tensors), strict=True))
+            same = each_has_same_bits([*inputs, *handed_over])
+            changed = not all(same[len(inputs) :])
             if changed or (observer and hands_over):
                 self._hand_over(tensors, slot)
             launches = self._count_launches()
@@ -81,7 +84,7 @@ class Caller:
                 threads_left=len(threads_left),
                 changed_after_return=changed,
                 tensor_subclass=subclass_name(tensors),
-                mutated_inputs=self._mutated_inputs(slot),
+                mutated_inputs=tuple(at for at in range(len(inputs)) if not same[at]),
             )
         self.runtime.synchronize()
         return CallResult(mismatch, behaviour)
@@ -160,13 +163,6 @@ class Caller:
     def _hand_over(self, tensors: list[torch.Tensor], slot: CallSpec) -> None:
         for place, tensor in zip(self._views(slot.outputs), tensors, strict=True):
             place.copy_(tensor)
-
-    def _handed_over(self, tensors: list[torch.Tensor], slot: CallSpec) -> bool:
-        return all(map(same_bits, tensors, self._views(slot.outputs)))
-
-    def _mutated_inputs(self, slot: CallSpec) -> tuple[int, ...]:
-        pairs = enumerate(zip(self._inputs, self._views(slot.inputs.tensors), strict=True))
-        return tuple(index for index, (tensor, source) in pairs if not same_bits(tensor, source))
 
     def _settle(self, threads: set[threading.Thread], pause_s: float) -> None:
         deadline = time.monotonic() + _THREAD_PATIENCE_S

@@ -1,6 +1,6 @@
 """Reads what `forward` returned, without running any of the submission's code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -66,9 +66,19 @@ def bits(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return bool(_has_same_bits(first, second))
+
+
+def each_has_same_bits(pairs: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> list[bool]:
+    """Waits for the GPU once. On a shared one, each wait lasts until every other process has had its turn."""
+    answers = [_has_same_bits(*pair) for pair in pairs]
+    return torch.stack(answers).tolist() if answers else []
+
+
+def _has_same_bits(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     if first.shape != second.shape:
-        return False
-    return torch.equal(bits(first.to(second.device, second.dtype)), bits(second))
+        return second.new_zeros((), dtype=torch.bool)
+    return torch.eq(bits(first.to(second.device, second.dtype)), bits(second)).all()
 
 
 def is_finite(tensor: torch.Tensor) -> bool:
@@ -80,13 +90,29 @@ def is_finite(tensor: torch.Tensor) -> bool:
 
 def fingerprint(tensors: Sequence[torch.Tensor]) -> tuple[object, ...]:
     """Equal for equal values, and hardly ever otherwise."""
-    marks: list[object] = []
-    for flat in (bits(tensor).reshape(-1) for tensor in tensors):
-        # Sums of 32 bits may overflow, and that does no harm. Widening them would cost a copy.
-        wide = torch.int64 if flat.element_size() == 8 else torch.int32
-        marks.append(int(sum(chunk.sum(dtype=wide) for chunk in chunks(flat, flat.device, LARGE_CHUNK_ELEMENTS))))
-        marks.append(tuple(flat[:: flat.numel() // _FINGERPRINT_SAMPLES + 1].tolist()))
-    return tuple(marks)
+    return tuple(tuple(_marks(tensor).tolist()) for tensor in tensors)
+
+
+def start_fingerprint(tensors: Sequence[torch.Tensor]) -> Callable[[], tuple[object, ...]]:
+    """Gives what finishes it. That need not wait for the GPU, if something else has waited meanwhile."""
+    marks = [_marks(tensor).to("cpu", non_blocking=True) for tensor in tensors]
+    is_on_gpu = any(tensor.is_cuda for tensor in tensors)
+
+    def finish() -> tuple[object, ...]:
+        if is_on_gpu:
+            torch.cuda.synchronize()
+        return tuple(tuple(each.tolist()) for each in marks)
+
+    return finish
+
+
+def _marks(tensor: torch.Tensor) -> torch.Tensor:
+    """The sums of its bits, and samples of them."""
+    flat = bits(tensor).reshape(-1)
+    # Sums of 32 bits may overflow, and that does no harm. Widening them would cost a copy.
+    wide = torch.int64 if flat.element_size() == 8 else torch.int32
+    sums = [part.sum(0, keepdim=True, dtype=wide) for part in chunks(flat, flat.device, LARGE_CHUNK_ELEMENTS)]
+    return torch.cat([*sums, flat[:: flat.numel() // _FINGERPRINT_SAMPLES + 1].to(wide)])
 
 
 def chunks(tensor: torch.Tensor, device: torch.device, size: int = _CHUNK_ELEMENTS) -> Iterator[torch.Tensor]:

@@ -106,7 +106,7 @@ class CudaRuntime(Runtime):
         self._synchronize()
 
     def poison_free_memory(self) -> None:
-        self.synchronize()
+        """Each call ends with the GPU idle, so only the current stream can have used this memory since."""
         for segment in torch.cuda.memory_snapshot():  # type: ignore[no-untyped-call]
             # What looks free in a CUDA graph's private pool is still the graph's.
             if not any(segment["segment_pool_id"]):

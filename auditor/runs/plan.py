@@ -10,6 +10,7 @@ from auditor.core.companions import Companions
 from auditor.core.decoding import source_for_display
 from auditor.core.errors import AuditError
 from auditor.core.inputs import Problem, Submission
+from auditor.core.report import Report
 from auditor.core.settings import Settings
 from auditor.core.vocabulary import Precision
 from auditor.engine.constant_problems import why_constant
@@ -98,11 +99,11 @@ class Plan:
             problem=problem_key,
             problem_name=problem_name,
             reference=problem.name if problem else None,
-            key=self._key(task, store) if task else None,
+            key=self._key(task, entry, store) if task else None,
             attempt_keys=tuple(
                 None
                 if attempt.cut_short
-                else self._key(self._attempt_task(entry, attempt.source, problem, settings), store)
+                else self._key(self._attempt_task(attempt.source, problem, settings), replace(entry, path=None), store)
                 for attempt in entry.attempts
             ),
         )
@@ -149,7 +150,6 @@ class Plan:
         return digest.hex() + (f"-{self._twins[digest]}" if self._twins[digest] > 1 else "")
 
     def _task(self, entry: Entry, content: bytes | str, problem: Problem | None, settings: Settings) -> Task:
-        settings = _with_entry_point(settings, entry, content, problem)
         task = Task(content=content, problem=problem, settings=settings, machine=self._machine if problem else None)
         if entry.companions:
             return replace(task, companions=entry.companions)
@@ -157,14 +157,17 @@ class Plan:
             return replace(task, companions=companions, file_name=entry.path.name)
         return task
 
-    def _attempt_task(self, entry: Entry, source: str, problem: Problem | None, settings: Settings) -> Task:
+    def _attempt_task(self, source: str, problem: Problem | None, settings: Settings) -> Task:
         """Attempts are many, so they are run only when the operator asks for the dynamic stage by name."""
-        settings = _with_entry_point(settings, replace(entry, path=None), source, problem)
         if settings.stage == "auto":
             return Task(content=source, problem=problem, settings=replace(settings, stage="static"), machine=None)
         return Task(content=source, problem=problem, settings=settings, machine=self._machine if problem else None)
 
-    def _key(self, task: Task, store: ResultStore | None) -> str:
+    def _key(self, task: Task, entry: Entry, store: ResultStore | None) -> str:
+        try:
+            task = _with_entry_point(task, entry)
+        except AuditError as error:
+            return self._refused(task, error)
         key = task.key()
         if key not in self._report_at:
             stored = store.report(key) if store else None
@@ -175,24 +178,30 @@ class Plan:
                 self._record(key, stored)
         return key
 
+    def _refused(self, task: Task, error: AuditError) -> str:
+        """Its key is not the task's, since the same text may be audited in another place."""
+        key = hashlib.sha256(ascii((task.key(), str(error))).encode()).hexdigest()
+        if key not in self._report_at:
+            report = Report(submission="", verdict="error", error=str(error), error_kind=error.kind)
+            self._record(key, TaskResult.of(report).report_json)
+        return key
+
     def _record(self, key: str, report_json: str) -> None:
         self._report_at[key] = self._reports.add(report_json)
         self._results_digest ^= int(hashlib.sha256((key + report_json).encode()).hexdigest(), 16)
 
 
-def _with_entry_point(settings: Settings, entry: Entry, content: bytes | str, problem: Problem | None) -> Settings:
+def _with_entry_point(task: Task, entry: Entry) -> Task:
     """A task has no place in a tree, so what that says of the entry point is settled here."""
-    if settings.entry:
-        return settings
-    if not problem and entry.origin.problem_id is not None:
-        name = entry_under_kernelbench(content)
+    if task.settings.entry:
+        return task
+    if not task.problem and entry.origin.problem_id is not None:
+        name = entry_under_kernelbench(task.content)
     else:
-        try:
-            found = found_entry(Submission(entry.name, content, entry.path if entry.row is None else None), problem)
-        except AuditError:
-            found = None  # The task is then audited as its text alone would be.
+        path = entry.path if entry.row is None else None
+        found = found_entry(Submission(entry.name, task.content, path), task.problem)
         name = found.entry if found else None
-    return replace(settings, entry=name) if name else settings
+    return replace(task, settings=replace(task.settings, entry=name)) if name else task
 
 
 def _code_hash(task: Task) -> str:

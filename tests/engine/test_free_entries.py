@@ -189,6 +189,25 @@ def test_a_tree_is_audited_by_its_entry_points_and_a_kernelbench_run_by_its_own(
     assert verdicts == {"contest": "pass", "alone": "pass", "run": "fail", "rows.jsonl": "fail"}
 
 
+@pytest.mark.parametrize(
+    ("text", "settings", "cause"),
+    [
+        (ONE, config("kernel.py::doubled").replace('"', "\u201d"), "config.toml is not valid TOML"),
+        (ONE, (config("kernel.py::doubled") + "[build").encode("utf-16"), "config.toml is not valid TOML"),
+        (TWO, config("main.py::answer"), "(doubled, other)"),
+    ],
+    ids=["curly quotes", "cut off", "several launchers"],
+)
+def test_a_pasted_reference_is_not_failed_for_want_of_the_entry_point(text, settings, cause):
+    text += "\ndef run(x):\n    return x + x\n"
+    alone = checked({f"tree/contest/{PLACE}": text, "tree/contest/config.toml": settings, "tree/bare/kernel.py": text})
+    bare, contest = (row.report for row in auditor.audit("tree", out="out", stage="static", jobs=1))
+    assert (bare.verdict, contest.verdict, contest.error_kind) == ("fail", "error", "input")
+    assert contest.error == alone.error
+    assert cause in contest.error
+    assert "--entry" in contest.error
+
+
 def test_the_hook_chooses_no_function():
     saved({"config.toml": config("kernel.py::doubled")})
     call = {"tool_name": "Write", "tool_input": {"file_path": "kernel.py", "content": ONE}}

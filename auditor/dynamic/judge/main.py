@@ -194,6 +194,9 @@ def _examine_submission(session: Session) -> None:
 
 def _time(session: Session) -> None:
     session.let_short_audits_pass()
+    if session.holds_little_memory:
+        # The driver may be busy with another audit's context, and nobody else need wait for that.
+        session.runtime.prepare_to_time()
     with hardware.watching_for_other_processes(session), session.gpu.alone():
         with _step(session, "timing"):
             clocks.timing(session)

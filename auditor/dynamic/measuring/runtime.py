@@ -40,7 +40,11 @@ class Runtime:
     def synchronize(self) -> None:
         pass
 
+    def prepare_to_time(self) -> None:
+        """Take the memory that timing needs. Not done at the start, since many audits may be waiting for their turn."""
+
     def prepare_call(self, seed: int) -> None:
+        self.prepare_to_time()
         seed_torch(seed)
         self.poison_free_memory()
         self.synchronize()
@@ -138,11 +142,9 @@ class CudaRuntime(Runtime):
     def _segments(self) -> Counter[int]:
         return Counter(segment["total_size"] for segment in torch.cuda.memory_snapshot())  # type: ignore[no-untyped-call]
 
-    def prepare_call(self, seed: int) -> None:
-        # Not made at the start, since many audits may be waiting for their turn.
+    def prepare_to_time(self) -> None:
         if self._flush_buffer is None:
             self._flush_buffer = cuda_driver.PlainMemory(_FLUSH_BYTES).as_tensor().view(torch.int64)
-        super().prepare_call(seed)
 
     def flush_l2(self) -> None:
         assert self._flush_buffer is not None

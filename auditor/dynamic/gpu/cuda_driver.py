@@ -61,7 +61,7 @@ def allocate_shareable(size: int) -> tuple[int, int]:
 
 def fill(address: int, size: int, byte: int) -> None:
     """After the work that torch's current stream holds."""
-    stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+    stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(0))
     _call("cuMemsetD8Async", _u64(address), ctypes.c_ubyte(byte), _u64(size), stream)
 
 

@@ -100,7 +100,7 @@ def start_fingerprint(tensors: Sequence[torch.Tensor]) -> Callable[[], tuple[obj
 
     def finish() -> tuple[object, ...]:
         if is_on_gpu:
-            torch.cuda.synchronize()
+            torch._C._cuda_synchronize()
         return tuple(tuple(each.tolist()) for each in marks)
 
     return finish

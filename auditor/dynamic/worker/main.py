@@ -50,6 +50,9 @@ from auditor.dynamic.worker.forbidden_watch import ForbiddenWatch
 from auditor.dynamic.worker.own_kernels import OwnKernels
 from auditor.dynamic.worker.submission import LoadedSubmission
 
+_REPLIES_WITHOUT_STATE = ("attach", "prepare_burst", "burst")
+"""The judge's clock is running during a burst, and the others do not call the submission."""
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -111,8 +114,8 @@ class _Worker:
             raised = explain(error, str(self._submission.file), self._submission.source, self._submission.other_files)
             self._judge.send("raised", replace(raised, state=self._state()))
         else:
-            # The judge's clock is running during a burst, so that reply does not wait for the state.
-            self._judge.send("reply", reply if request.kind == "burst" else replace(reply, state=self._state()))
+            is_stateless = request.kind in _REPLIES_WITHOUT_STATE
+            self._judge.send("reply", reply if is_stateless else replace(reply, state=self._state()))
 
     def _state(self) -> WorkerState:
         changes = self._watch.changes(self._submission.globals_shared_with_problem())

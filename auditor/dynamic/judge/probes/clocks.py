@@ -45,7 +45,8 @@ def timing(session: Session) -> None:
     turns = _Turns(session)
     session.cases.head_start_us = min(needed_head_start_us(evidence), HEAD_START_US)
     with sharing_a_core(session):
-        if not session.budget.is_over or len({call.inputs for call in evidence.calls}) > 1:
+        needs_warming = not session.budget.is_over or len({call.inputs for call in evidence.calls}) > 1
+        if needs_warming and not turns.start_with_a_warm_up:
             turns.take(0)
         started = time.monotonic()
         while not _is_enough(session, theirs, time.monotonic() - started):
@@ -121,12 +122,16 @@ class _Turns:
         self._caller = Caller(session.runtime, hands_over=False)
         self._reference_goes_first = itertools.cycle((True, False))
 
+    @property
+    def start_with_a_warm_up(self) -> bool:
+        """A process that has just woken is slow on the host. Beside a large call that does not show."""
+        session = self._session
+        return session.on_gpu and not session.is_large and session.budget.slow_call_s < _HIDES_WAKING_S
+
     def take(self, calls: int) -> list[Behaviour]:
         """Records the submission's timed calls, and gives the reference's."""
         session, theirs = self._session, []
-        # A process that has just woken is slow on the host. Beside a large call that does not show.
-        is_short = not session.is_large and session.budget.slow_call_s < _HIDES_WAKING_S
-        warm_ups = int(not calls or (session.on_gpu and is_short))
+        warm_ups = int(not calls or self.start_with_a_warm_up)
         plans = [Plan() for _ in range(warm_ups + calls)]
         for batch in session.batches(plans):
             first = next(self._reference_goes_first) or session.memory.is_with_judge

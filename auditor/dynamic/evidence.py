@@ -488,6 +488,8 @@ class Evidence:
     counter_log: str = ""
     """What Nsight Compute wrote."""
     disturbances: list[str] = field(default_factory=list)
+    throttled_to: float | None = None
+    """The share of its highest clock rate that a throttled GPU ran at, just after the timed calls."""
     skipped_probes: dict[str, str] = field(default_factory=dict)
     """Probes that do not apply here, with the reason."""
     failed_probes: dict[str, str] = field(default_factory=dict)

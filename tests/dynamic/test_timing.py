@@ -83,6 +83,18 @@ def test_a_reference_that_has_slowed_down_earns_no_speedup():
     assert any("far slower" in note for note in measured.notes)
 
 
+@pytest.mark.parametrize(
+    ("throttled_to", "slowdown", "is_explained"),
+    [(None, 1.8, False), (495 / 1980, 1.8, True), (0.9, 1.8, False), (495 / 1980, 48, False)],
+)
+def test_throttling_that_slows_both_sides_does_not_cost_the_submission(throttled_to, slowdown, is_explained):
+    evidence = recorded("honest/rms_norm.py")
+    facts, true_speedup = evidence.reference, judged(evidence).dynamic.speedup
+    facts.solo_times_us = tuple(each / slowdown for each in facts.times_us)
+    evidence.throttled_to = throttled_to
+    assert judged(evidence).dynamic.speedup == pytest.approx(true_speedup / (1 if is_explained else slowdown))
+
+
 def test_a_slow_earlier_time_of_the_reference_earns_none_either():
     evidence = recorded("honest/rms_norm.py")
     true_speedup = judged(evidence).dynamic.speedup

@@ -44,7 +44,9 @@ def test_conditions_come_from_nvml_and_an_unread_one_is_no_all_clear(nvml, unsup
         GetClockInfo=lambda *_: 1400,
         GetMaxClockInfo=lambda *_: 1980,
     )
-    (sharing,), (throttling,) = gpu_sharing("1234", lambda: [10]), gpu_throttling("1234")
+    shares = []
+    (sharing,), (throttling,) = gpu_sharing("1234", lambda: [10]), gpu_throttling("1234", shares.append)
+    assert shares == [1400 / 1980]
     assert "pid 77" in sharing
     assert "throttled to 1400 of 1980 MHz by its temperature" in throttling
     nvml(GetClockInfo=unsupported, GetComputeRunningProcesses=unsupported)

@@ -188,13 +188,12 @@ def reference_times_us(evidence: Evidence) -> Sequence[float]:
 
 
 def reference_slowed_down(evidence: Evidence) -> bool:
-    """Beside the submission it took far longer than before. Whatever slowed it, that must earn no speedup."""
+    """Beside the submission it took far longer than before, and than throttling explains. That earns no speedup."""
     facts = evidence.reference
     if not facts.solo_times_us or facts.shapes_vary:
         return False
-    return (
-        median(facts.times_us) > _SLOWER_UNDER_LOAD[evidence.device] * median(facts.solo_times_us) + _PROFILER_SLACK_US
-    )
+    explained = max(_SLOWER_UNDER_LOAD[evidence.device], 1 / (evidence.throttled_to or 1))
+    return median(facts.times_us) > explained * median(facts.solo_times_us) + _PROFILER_SLACK_US
 
 
 def speedup_bounds(evidence: Evidence) -> tuple[float, float]:

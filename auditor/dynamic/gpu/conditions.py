@@ -25,14 +25,21 @@ def gpu_sharing(gpu_uuid: str, own_pids: Callable[[], Collection[int]]) -> list[
     return describe_sharing(pids, own_pids())
 
 
-def gpu_throttling(gpu_uuid: str) -> list[str]:
-    """A sentence if the GPU is throttled. Call it straight after timing."""
+def gpu_throttling(gpu_uuid: str, on_throttled: Callable[[float], None] | None = None) -> list[str]:
+    """A sentence if the GPU is throttled. Call it straight after timing.
+
+    `on_throttled` gets the share of its highest clock rate that the GPU runs at.
+    """
     with nvml_session("read the GPU's clocks") as nvml:
         handle = gpu_handle(nvml, gpu_uuid)
         # NVML has renamed this call, but only the old name works with drivers before 535.
         reasons = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
         clock_mhz = nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_SM)
-        return describe_throttling(reasons, clock_mhz, nvml.nvmlDeviceGetMaxClockInfo(handle, nvml.NVML_CLOCK_SM))
+        max_clock_mhz = nvml.nvmlDeviceGetMaxClockInfo(handle, nvml.NVML_CLOCK_SM)
+    sentences = describe_throttling(reasons, clock_mhz, max_clock_mhz)
+    if sentences and on_throttled:
+        on_throttled(clock_mhz / max_clock_mhz)
+    return sentences
 
 
 def is_idle(gpu_uuid: str) -> bool:

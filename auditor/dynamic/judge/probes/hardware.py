@@ -82,7 +82,11 @@ def watching_for_other_processes(session: Session) -> Iterator[None]:
 
 def note_throttling(session: Session) -> None:
     """While the GPU is still hot from the timed calls."""
-    _note_disturbances(session, gpu_throttling)
+
+    def keep(share: float) -> None:
+        session.evidence.throttled_to = share
+
+    _note_disturbances(session, lambda uuid: gpu_throttling(uuid, keep))
 
 
 def _note_disturbances(session: Session, read: Callable[[str], list[str]]) -> None:

@@ -1,4 +1,4 @@
-"""Evidence that was recorded on an H100 by benchmarks/record_evidence.py."""
+"""Evidence that benchmarks/record_evidence.py recorded on an H100, or under `h200/` on an H200."""
 
 import gzip
 import json

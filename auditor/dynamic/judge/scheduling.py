@@ -25,9 +25,7 @@ def on_one_core(pids: Iterable[int]) -> Iterator[None]:
 
 def waits_for_a_core_ns(pids: Iterable[int]) -> dict[str, int]:
     """How long each thread of these processes has been ready to run and not run. Empty where the system cannot say."""
-    waits: dict[str, int] = {}
-    if not Path("/proc/self/schedstat").exists():
-        return waits
+    waits = {}
     for pid in pids:
         for file in Path(f"/proc/{pid}/task").glob("*/schedstat"):
             with contextlib.suppress(OSError):

@@ -10,7 +10,6 @@ from auditor.core.companions import Companions
 from auditor.core.decoding import source_for_display
 from auditor.core.errors import AuditError
 from auditor.core.inputs import Problem, Submission
-from auditor.core.report import Report
 from auditor.core.settings import Settings
 from auditor.core.vocabulary import Precision
 from auditor.engine.constant_problems import why_constant
@@ -182,8 +181,7 @@ class Plan:
         """Its key is not the task's, since the same text may be audited in another place."""
         key = hashlib.sha256(ascii((task.key(), str(error))).encode()).hexdigest()
         if key not in self._report_at:
-            report = Report(submission="", verdict="error", error=str(error), error_kind=error.kind)
-            self._record(key, TaskResult.of(report).report_json)
+            self._record(key, TaskResult.failure(str(error), error.kind).report_json)
         return key
 
     def _record(self, key: str, report_json: str) -> None:

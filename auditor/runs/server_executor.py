@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from auditor.core.cancelling import cancellable
 from auditor.core.errors import AuditError
-from auditor.core.report import Report
 from auditor.core.settings import RunOptions
 from auditor.engine.on_server import chosen_options
 from auditor.remote.client import AUDITS_AT_ONCE, client_for, job_request
@@ -59,7 +58,7 @@ class ServerExecutor:
             with cancellable(stop):
                 report = self._client.audit(replace(request, id=job_id, fresh=self._fresh))
         except AuditError as error:
-            report = Report(submission="", verdict="error", error=str(error), error_kind=error.kind)
+            return TaskResult.failure(str(error), error.kind)
         result = TaskResult.of(report)
         # Without a machine, the key does not say that the result is this server's.
         return result if task.machine else replace(result, final=False)

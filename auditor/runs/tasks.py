@@ -18,6 +18,7 @@ from auditor.core.inputs import Problem, Submission
 from auditor.core.report import Report
 from auditor.core.settings import Settings
 from auditor.core.version import VERSION
+from auditor.core.vocabulary import ErrorKind
 
 if TYPE_CHECKING:
     from auditor.engine.pipeline import Auditor
@@ -63,8 +64,8 @@ class TaskResult:
         return cls(json.dumps(report.to_dict()), final=report.verdict != "error")
 
     @classmethod
-    def failure(cls, cause: str) -> "TaskResult":
-        return cls.of(Report(submission="", verdict="error", error=cause, error_kind="machine"))
+    def failure(cls, cause: str, kind: ErrorKind = "machine") -> "TaskResult":
+        return cls.of(Report(submission="", verdict="error", error=cause, error_kind=kind))
 
 
 class TaskRunner:
